@@ -1,0 +1,136 @@
+"""The tool loop. All of its state is the conversation, so it resumes wherever that was left."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agent.errors import ContextOverflow, ToolError
+from agent.events import Listener, Replied, ToolFinished, ToolStarted
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, unanswered
+from agent.models.base import Model
+from agent.tools.base import Tool, ToolOutput
+
+
+@dataclass(frozen=True)
+class Allow:
+    """Run the call."""
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """Do not run the call; tell the model why."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pause:
+    """End the loop here. The call is offered again when the loop resumes."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """A well-formed tool call that is about to run."""
+
+    id: str
+    name: str
+    arguments: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Finished:
+    text: str
+
+
+@dataclass(frozen=True)
+class Paused:
+    request: Request
+
+
+@dataclass(frozen=True)
+class Halted:
+    reason: str
+
+
+Decision = Allow | Refuse | Pause
+Ending = Finished | Paused | Halted
+
+
+class Turn(Protocol):
+    """The caller's side of the loop: it keeps the conversation and has the last word on each move."""
+
+    @property
+    def messages(self) -> Sequence[Message]: ...
+
+    async def append(self, message: Message) -> None: ...
+
+    async def before_step(self) -> Halted | None:
+        """Called before each model call: the place for limits, new messages and compaction."""
+
+    async def before_tool(self, request: Request) -> Decision | ToolOutput:
+        """A `ToolOutput` means that the caller has dealt with the call itself."""
+
+    async def shrink(self) -> bool:
+        """The model refused the conversation as too long. False if it cannot be made shorter."""
+
+
+@dataclass(frozen=True)
+class Loop:
+    model: Model
+    tools: Mapping[str, Tool]
+    instructions: str = ""
+    listener: Listener = lambda event: None
+
+    async def run(self, turn: Turn) -> Ending:
+        while True:
+            for call in unanswered(turn.messages):
+                output = await self._answer(turn, call)
+                if isinstance(output, Paused):
+                    return output
+                result = ToolResult(call.id, output.text, output.is_error)
+                await turn.append(result)
+                self.listener(ToolFinished(call, result))
+            if isinstance(last := turn.messages[-1], AssistantMessage):
+                return Finished(last.text)
+            if halted := await turn.before_step():
+                return halted
+            reply = await self._ask(turn)
+            await turn.append(reply)
+            self.listener(Replied(reply))
+
+    async def _ask(self, turn: Turn) -> AssistantMessage:
+        specs = [tool.spec for tool in self.tools.values()]
+        while True:
+            try:
+                return await self.model.reply(
+                    turn.messages, instructions=self.instructions, tools=specs, listener=self.listener
+                )
+            except ContextOverflow:
+                if not await turn.shrink():
+                    raise
+
+    async def _answer(self, turn: Turn, call: ToolCall) -> ToolOutput | Paused:
+        try:
+            request = self._parse(turn, call)
+            match await turn.before_tool(request):
+                case Pause():
+                    return Paused(request)
+                case Refuse(reason):
+                    return ToolOutput(reason, is_error=True)
+                case ToolOutput() as output:
+                    return output
+                case Allow():
+                    self.listener(ToolStarted(call))
+                    return await self.tools[call.name].run(request.arguments)
+                case other:
+                    raise TypeError(f"The approval hook must give Allow, Refuse or Pause, not {other!r}.")
+        except ToolError as error:
+            return ToolOutput(str(error), is_error=True)
+
+    def _parse(self, turn: Turn, call: ToolCall) -> Request:
+        reply = next(m for m in reversed(turn.messages) if isinstance(m, AssistantMessage))
+        if reply.cut_off and call is reply.tool_calls[-1]:
+            raise ToolError("Not run: your reply hit the output limit during this call. Send a smaller one.")
+        if call.name not in self.tools:
+            raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(self.tools)}.")
+        return Request(call.id, call.name, self.tools[call.name].parse(call.arguments))

@@ -1,0 +1,122 @@
+"""The things that need authority, and the digest that an approval binds."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+import rfc8785
+
+
+@dataclass(frozen=True)
+class Bash:
+    """A command in the sandbox. For another tool's call, `command` is its arguments as text."""
+
+    command: str
+    cwd: str
+    tool: str = "bash"
+    kind: Literal["bash"] = field(default="bash", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Network:
+    hosts: tuple[str, ...]
+    kind: Literal["network"] = field(default="network", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Commit:
+    repo: str
+    branch: str
+    sha: str
+    message: str
+    kind: Literal["commit"] = field(default="commit", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Push:
+    """`old` is None when the push creates the branch."""
+
+    repo: str
+    branch: str
+    old: str | None
+    new: str
+    kind: Literal["push"] = field(default="push", kw_only=True)
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    repo: str
+    branch: str
+    sha: str
+    base: str
+    title: str
+    body: str
+    draft: bool = False
+    kind: Literal["pull_request"] = field(default="pull_request", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Comment:
+    repo: str
+    number: int
+    body: str
+    reply_to: int | None = None
+    kind: Literal["comment"] = field(default="comment", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Share:
+    """`share` is the share's id, never its link. `sha256` is of the frozen snapshot."""
+
+    share: str
+    sha256: str
+    lifetime_seconds: int
+    kind: Literal["share"] = field(default="share", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Unshare:
+    share: str
+    kind: Literal["unshare"] = field(default="unshare", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file sent to the thread."""
+
+    name: str
+    size: int
+    sha256: str
+    kind: Literal["upload"] = field(default="upload", kw_only=True)
+
+
+@dataclass(frozen=True)
+class CloudSandbox:
+    backend: str
+    name: str
+    change: Literal["create", "delete"]
+    kind: Literal["sandbox"] = field(default="sandbox", kw_only=True)
+
+
+@dataclass(frozen=True)
+class McpCall:
+    """`arguments` is JSON text, because receipts hold no fractional numbers."""
+
+    server: str
+    tool: str
+    arguments: str
+    kind: Literal["mcp"] = field(default="mcp", kw_only=True)
+
+
+Action = (
+    Bash | Network | Commit | Push | PullRequest | Comment | Share | Unshare | Upload | CloudSandbox | McpCall
+)
+
+
+def as_json(action: Action) -> dict[str, Any]:
+    return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(action).items()}
+
+
+def digest(action: Action) -> str:
+    """SHA-256, in hex, of the action's RFC 8785 form."""
+    return hashlib.sha256(rfc8785.dumps(as_json(action))).hexdigest()
