@@ -1,8 +1,11 @@
 """A conversation as plain data, the same for every model provider."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
+
+UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -76,3 +79,38 @@ def unanswered(messages: Sequence[Message]) -> list[ToolCall]:
             return list(message.tool_calls[answered:])
         answered += isinstance(message, ToolResult)
     return []
+
+
+def storable(text: str) -> str:
+    """The text with NULs and lone surrogates replaced, as providers and databases refuse them."""
+    if (text.isascii() and "\0" not in text) or not UNSTORABLE.search(text):
+        return text
+    # The round trip joins a pair whose halves arrived in different pieces of a stream.
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").replace("\0", "\ufffd")
+
+
+def dump_message(message: Message) -> dict[str, Any]:
+    """The message as JSON data that any database can hold."""
+    data = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(message).items()}
+    return data | {"text": storable(message.text)}
+
+
+def load_message(data: Mapping[str, Any]) -> Message:
+    """The reverse of `dump_message`. Raises `ValueError`."""
+    try:
+        match data["role"]:
+            case "user":
+                return UserMessage(data["text"], tuple(Image(**image) for image in data.get("images", ())))
+            case "assistant":
+                return AssistantMessage(
+                    data["text"],
+                    tuple(ToolCall(**call) for call in data.get("tool_calls", ())),
+                    tuple(data.get("thinking", ())),
+                    Usage(**data.get("usage", {})),
+                    data.get("cut_off", False),
+                )
+            case "tool":
+                return ToolResult(data["call_id"], data["text"], data.get("is_error", False))
+    except (KeyError, TypeError) as error:
+        raise ValueError(f"This is not a message as `dump_message` writes them: {error!r}.") from error
+    raise ValueError(f"A message's role is user, assistant or tool, not {data['role']!r}.")
