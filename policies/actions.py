@@ -1,8 +1,9 @@
 """The things that need authority, and the digest that an approval binds."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import rfc8785
 
@@ -115,6 +116,20 @@ Action = (
 
 def as_json(action: Action) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(action).items()}
+
+
+def from_json(data: Mapping[str, Any]) -> Action:
+    """The inverse of `as_json`. Raises ValueError for anything that it could not have written."""
+    kinds = {shape.kind: shape for shape in get_args(Action)}
+    kind = data.get("kind")
+    if not isinstance(kind, str) or kind not in kinds:
+        raise ValueError(f"{kind!r} is not a kind of action. The kinds are {', '.join(kinds)}.")
+    values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
+    try:
+        action: Action = kinds[kind](**values)
+    except TypeError as error:
+        raise ValueError(f"This is not a {kind} action: {error}") from None
+    return action
 
 
 def digest(action: Action) -> str:
