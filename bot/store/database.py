@@ -1,0 +1,98 @@
+"""Connections to SQLite or Postgres, set up so that writers queue instead of failing."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, event, make_url
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engine
+
+from bot.errors import ConfigError
+
+SQLITE_FILE = "sayso.db"
+# A frozen worker must not hold a thread's row, or the receipt chain, for longer than this.
+IDLE_TRANSACTION_SECONDS = 10
+
+
+def database_url(home: Path, configured: str | None = None) -> URL:
+    """The URL for a blocking driver: the configured Postgres, else SQLite in `home`."""
+    if not configured:
+        return URL.create("sqlite", database=str(home / SQLITE_FILE))
+    try:
+        url = make_url(configured)
+    except (ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise ConfigError(
+            "SAYSO_DATABASE_URL is not a Postgres URL. Write it as postgresql://USER:PASSWORD@HOST/NAME, "
+            "or unset it to use SQLite."
+        )
+    return url.set(drivername="postgresql+psycopg")
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.url = url
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        if self.is_sqlite:
+            self._writer = _sqlite_engine(url, "BEGIN IMMEDIATE", connections=1)
+            self._reader = _sqlite_engine(url, "BEGIN", connections=4)
+        else:
+            self._writer = self._reader = _postgres_engine(url)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[AsyncSession]:
+        """Commits on the way out. Never hold one across a network call, and never nest two."""
+        async with AsyncSession(self._writer, expire_on_commit=False) as session, session.begin():
+            yield session
+
+    def read(self) -> AsyncSession:
+        """A session, for `async with`, that waits for no writer."""
+        return AsyncSession(self._reader, expire_on_commit=False)
+
+    async def migrate(self) -> None:
+        from bot.store.migrations import upgrade  # Alembic is slow to import, and readers do not need it
+
+        async with self._writer.begin() as connection:
+            await connection.run_sync(upgrade)
+
+    async def close(self) -> None:
+        await self._writer.dispose()
+        await self._reader.dispose()
+
+
+def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
+    engine = create_async_engine(
+        url.set(drivername="sqlite+aiosqlite"),
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=60,
+        hide_parameters=True,
+        connect_args={"timeout": 30, "isolation_level": None},
+    )
+
+    @event.listens_for(engine.sync_engine, "connect")
+    def use_write_ahead_log(connection: Any, _record: Any) -> None:
+        connection.cursor().execute("PRAGMA journal_mode=WAL")
+
+    @event.listens_for(engine.sync_engine, "begin")
+    def begin_explicitly(connection: Connection) -> None:
+        connection.exec_driver_sql(begin)
+
+    return engine
+
+
+def _postgres_engine(url: URL) -> AsyncEngine:
+    return create_async_engine(
+        url,
+        pool_size=10,
+        max_overflow=5,
+        pool_pre_ping=True,
+        hide_parameters=True,
+        connect_args={
+            "connect_timeout": 10,
+            "options": f"-c idle_in_transaction_session_timeout={IDLE_TRANSACTION_SECONDS}s",
+        },
+    )

@@ -1,0 +1,239 @@
+"""The tables. Times are seconds since the epoch; free text is kept in JSON, which can hold any character."""
+
+import secrets
+import time
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import JSON, BigInteger, Double, Index, Integer, LargeBinary, String, Text, UniqueConstraint
+from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
+
+Json = dict[str, Any]
+InboxKind = Literal["mention", "click", "link"]
+InboxState = Literal["new", "joined", "heard", "unlinked", "done"]
+Purpose = Literal["task", "publish", "share"]
+RunState = Literal["queued", "running", "parked", "ended"]
+CardKind = Literal["command", "network", "publish", "comment", "share", "mcp"]
+CardState = Literal["draft", "pending", "approved", "denied", "expired", "superseded"]
+PermitState = Literal["proposed", "authorised", "started", "succeeded", "failed", "unknown", "withheld"]
+WorkspaceState = Literal["absent", "starting", "ready", "saving", "asleep"]
+
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
+def new_id(prefix: str) -> str:
+    return f"{prefix}_{secrets.token_hex(8)}"
+
+
+class Base(MappedAsDataclass, DeclarativeBase, kw_only=True, eq=False, repr=False):
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        Json: JSON(none_as_null=True),
+        list[str]: JSON,
+        float: Double,
+        bytes: LargeBinary,
+        Literal: String,
+    }
+
+
+class Thread(Base):
+    """One Slack thread. Its row is locked by every change to the thread's other rows."""
+
+    __tablename__ = "threads"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    channel: Mapped[str]
+    ts: Mapped[str]
+    worker: Mapped[str] = mapped_column(index=True)
+    epoch: Mapped[int] = mapped_column(default=0)  # goes up when the thread changes worker
+    settled: Mapped[bool] = mapped_column(default=False)  # the repository, or the lack of one, is chosen
+    repo: Mapped[str | None] = mapped_column(default=None)
+    lineage: Mapped[Json | None] = mapped_column(default=None)
+    read_to: Mapped[str] = mapped_column(default="0")  # the last Slack message that the model has seen
+    history_from: Mapped[int] = mapped_column(default=0)  # messages before this one were compacted
+    notes: Mapped[list[str]] = mapped_column(default_factory=list)  # for the model, at its next step
+    # When each queue next has work for this thread; empty when it has none.
+    attend_at: Mapped[float | None] = mapped_column(default=None, index=True)
+    advance_at: Mapped[float | None] = mapped_column(default=None, index=True)
+
+
+class InboxItem(Base):
+    """Something a person did, stored before Slack is acknowledged."""
+
+    __tablename__ = "inbox"
+    __table_args__ = (Index("ix_inbox_thread_state", "thread_id", "state"),)
+
+    id: Mapped[int] = mapped_column(_SERIAL, primary_key=True, init=False)
+    key: Mapped[str] = mapped_column(unique=True)  # the same for every delivery of one event
+    thread_id: Mapped[str]
+    kind: Mapped[InboxKind]
+    user: Mapped[str]
+    body: Mapped[Json]
+    state: Mapped[InboxState] = mapped_column(default="new", index=True)
+    run_id: Mapped[str | None] = mapped_column(default=None)
+    due_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+
+class Run(Base):
+    __tablename__ = "runs"
+    __table_args__ = (Index("ix_runs_requester_created", "requester", "created_at"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("run"))
+    thread_id: Mapped[str] = mapped_column(index=True)
+    requester: Mapped[str]
+    purpose: Mapped[Purpose] = mapped_column(default="task")
+    state: Mapped[RunState] = mapped_column(default="queued", index=True)
+    login: Mapped[str | None] = mapped_column(default=None)
+    waits_for_slot: Mapped[bool] = mapped_column(default=False)
+    stopped_by: Mapped[str | None] = mapped_column(default=None)
+    started_call: Mapped[str | None] = mapped_column(default=None)  # the tool call that is under way
+    steps: Mapped[int] = mapped_column(default=0)
+    tokens: Mapped[int] = mapped_column(BigInteger, default=0)
+    cost_usd: Mapped[float] = mapped_column(default=0.0)
+    priced: Mapped[bool] = mapped_column(default=True)
+    memo: Mapped[Json] = mapped_column(default_factory=dict)  # see `bot.runs.state.Memo`
+    ending: Mapped[str | None] = mapped_column(default=None)
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+    started_at: Mapped[float | None] = mapped_column(default=None)  # set once access is checked
+    ended_at: Mapped[float | None] = mapped_column(default=None)
+
+
+class StoredMessage(Base):
+    """The conversation. Compaction appends a shorter copy; the originals stay."""
+
+    __tablename__ = "messages"
+
+    thread_id: Mapped[str] = mapped_column(primary_key=True)
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str | None]  # empty in a compacted copy
+    body: Mapped[Json]
+
+
+class Card(Base):
+    __tablename__ = "cards"
+    __table_args__ = (Index("ix_cards_thread_state", "thread_id", "state"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("card"))
+    thread_id: Mapped[str]
+    run_id: Mapped[str] = mapped_column(index=True)
+    call: Mapped[str]
+    kind: Mapped[CardKind]
+    view: Mapped[Json]  # what it shows; see `bot.slack.views`
+    state: Mapped[CardState] = mapped_column(default="draft", index=True)
+    votes: Mapped[Json] = mapped_column(default_factory=dict)  # approver -> the button they chose
+    choice: Mapped[str | None] = mapped_column(default=None)
+    closed_because: Mapped[str | None] = mapped_column(default=None)
+    head: Mapped[str | None] = mapped_column(default=None)  # the chain's head after its latest entry
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+    remind_at: Mapped[float | None] = mapped_column(default=None)
+    expires_at: Mapped[float] = mapped_column(default=0.0)
+
+
+class Permit(Base):
+    """One action on its way through the gate. Its id is its receipt's id."""
+
+    __tablename__ = "permits"
+    __table_args__ = (Index("ix_permits_thread_call", "thread_id", "call"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("rcpt"))
+    thread_id: Mapped[str]
+    run_id: Mapped[str] = mapped_column(index=True)
+    requester: Mapped[str]
+    call: Mapped[str]
+    position: Mapped[int] = mapped_column(default=0)
+    card_id: Mapped[str | None] = mapped_column(default=None, index=True)
+    kind: Mapped[str]
+    action: Mapped[Json]
+    digest: Mapped[str]
+    shown: Mapped[Json | None] = mapped_column(default=None)
+    state: Mapped[PermitState] = mapped_column(default="proposed")
+    authority: Mapped[Json | None] = mapped_column(default=None)
+    token: Mapped[Json | None] = mapped_column(default=None)  # the token's scope, never the token
+    evidence: Mapped[Json] = mapped_column(default_factory=dict)
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+
+class OutboxItem(Base):
+    """How one Slack message should look. It is posted, or updated, until it does."""
+
+    __tablename__ = "outbox"
+    __table_args__ = (UniqueConstraint("thread_id", "key", name="uq_outbox_thread_key"),)
+
+    id: Mapped[int] = mapped_column(_SERIAL, primary_key=True, init=False)
+    thread_id: Mapped[str]
+    key: Mapped[str]
+    body: Mapped[Json]
+    revision: Mapped[int] = mapped_column(default=1)
+    delivered: Mapped[int] = mapped_column(default=0)  # the revision that Slack has
+    attempts: Mapped[int] = mapped_column(default=0)  # counted before posting: over 0, look before posting
+    ts: Mapped[str | None] = mapped_column(default=None)
+    due_at: Mapped[float] = mapped_column(default=0.0)
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+
+class WorkspaceRow(Base):
+    __tablename__ = "workspaces"
+
+    thread_id: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[WorkspaceState] = mapped_column(default="absent")
+    name: Mapped[str | None] = mapped_column(default=None)  # the sandbox's; a rebuild takes a new one
+    backend: Mapped[str | None] = mapped_column(default=None)
+    built: Mapped[bool] = mapped_column(default=False)  # the claim: set only once the start succeeded
+    used_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+
+class Blob(Base):
+    """Bytes that must outlive a worker's disk: checkpoints, uploads, proposed commits, diffs."""
+
+    __tablename__ = "blobs"
+
+    thread_id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
+
+
+class SharedPage(Base):
+    __tablename__ = "shares"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("share"))
+    thread_id: Mapped[str] = mapped_column(index=True)
+    run_id: Mapped[str]
+    requester: Mapped[str]
+    snapshot: Mapped[Json | None]  # erased when the share ends
+    token_sha256: Mapped[str | None] = mapped_column(default=None, unique=True)  # set once approved
+    expires_at: Mapped[float | None] = mapped_column(default=None)
+    revoked: Mapped[bool] = mapped_column(default=False)
+
+
+class User(Base):
+    __tablename__ = "users"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    github_login: Mapped[str | None] = mapped_column(default=None)
+    github_id: Mapped[int | None] = mapped_column(BigInteger, default=None)
+    auto_push: Mapped[bool] = mapped_column(default=False)
+    auto_pr: Mapped[bool] = mapped_column(default=False)
+
+
+class Worker(Base):
+    __tablename__ = "workers"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    beat: Mapped[int] = mapped_column(BigInteger, default=0)  # a counter, so that no two clocks are compared
+
+
+class Entry(Base):
+    """The receipt chain. `line` is the signed entry; the other columns only find it. Append-only."""
+
+    __tablename__ = "entries"
+
+    seq: Mapped[int] = mapped_column(_SERIAL, primary_key=True, autoincrement=False)
+    hash: Mapped[str]
+    at: Mapped[float] = mapped_column(index=True)
+    type: Mapped[str]
+    receipt: Mapped[str | None] = mapped_column(index=True)
+    run: Mapped[str | None] = mapped_column(index=True)
+    thread: Mapped[str | None] = mapped_column(index=True)
+    requester: Mapped[str | None] = mapped_column(index=True)
+    repo: Mapped[str | None] = mapped_column(index=True)
+    kind: Mapped[str | None]
+    status: Mapped[str | None]
+    line: Mapped[str] = mapped_column(Text)
