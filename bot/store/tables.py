@@ -74,7 +74,7 @@ class InboxItem(Base):
 
 class Run(Base):
     __tablename__ = "runs"
-    __table_args__ = (Index("ix_runs_requester_created", "requester", "created_at"),)
+    __table_args__ = (Index("ix_runs_requester_due", "requester", "due_at"),)
 
     id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("run"))
     thread_id: Mapped[str] = mapped_column(index=True)
@@ -82,15 +82,15 @@ class Run(Base):
     purpose: Mapped[Purpose] = mapped_column(default="task")
     state: Mapped[RunState] = mapped_column(default="queued", index=True)
     login: Mapped[str | None] = mapped_column(default=None)
-    waits_for_slot: Mapped[bool] = mapped_column(default=False)
+    due_at: Mapped[float] = mapped_column(default_factory=time.time)  # later, past the user's rate
     stopped_by: Mapped[str | None] = mapped_column(default=None)
     started_call: Mapped[str | None] = mapped_column(default=None)  # the tool call that is under way
     steps: Mapped[int] = mapped_column(default=0)
     tokens: Mapped[int] = mapped_column(BigInteger, default=0)
     cost_usd: Mapped[float] = mapped_column(default=0.0)
     priced: Mapped[bool] = mapped_column(default=True)
-    memo: Mapped[Json] = mapped_column(default_factory=dict)  # see `bot.runs.state.Memo`
-    ending: Mapped[str | None] = mapped_column(default=None)
+    memo: Mapped[Json] = mapped_column(default_factory=dict)  # what the final reply needs
+    ending: Mapped[str | None] = mapped_column(default=None)  # set early when it is told to end
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
     started_at: Mapped[float | None] = mapped_column(default=None)  # set once access is checked
     ended_at: Mapped[float | None] = mapped_column(default=None)

@@ -130,7 +130,7 @@ def upgrade() -> None:
         sa.Column("purpose", sa.String(), nullable=False),
         sa.Column("state", sa.String(), nullable=False),
         sa.Column("login", sa.String(), nullable=True),
-        sa.Column("waits_for_slot", sa.Boolean(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
         sa.Column("stopped_by", sa.String(), nullable=True),
         sa.Column("started_call", sa.String(), nullable=True),
         sa.Column("steps", sa.Integer(), nullable=False),
@@ -144,7 +144,7 @@ def upgrade() -> None:
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("ix_runs_requester_created", "runs", ["requester", "created_at"])
+    op.create_index("ix_runs_requester_due", "runs", ["requester", "due_at"])
     op.create_index("ix_runs_state", "runs", ["state"])
     op.create_index("ix_runs_thread_id", "runs", ["thread_id"])
     op.create_table(
