@@ -224,16 +224,22 @@ class Entry(Base):
     """The receipt chain. `line` is the signed entry; the other columns only find it. Append-only."""
 
     __tablename__ = "entries"
+    __table_args__ = tuple(
+        Index(f"ix_entries_{name}", name, "seq")
+        for name in ("at", "receipt", "run", "thread", "people", "repo", "kind", "status")
+    )
 
     seq: Mapped[int] = mapped_column(_SERIAL, primary_key=True, autoincrement=False)
     hash: Mapped[str]
-    at: Mapped[float] = mapped_column(index=True)
+    signer: Mapped[str]  # the public key, as in the line
+    at: Mapped[float]
     type: Mapped[str]
-    receipt: Mapped[str | None] = mapped_column(index=True)
-    run: Mapped[str | None] = mapped_column(index=True)
-    thread: Mapped[str | None] = mapped_column(index=True)
-    requester: Mapped[str | None] = mapped_column(index=True)
-    repo: Mapped[str | None] = mapped_column(index=True)
+    receipt: Mapped[str | None]
+    run: Mapped[str | None]
+    thread: Mapped[str | None]
+    requester: Mapped[str | None]
+    people: Mapped[str | None]  # the requester and whoever decided, with spaces between
+    repo: Mapped[str | None]  # in lower case
     kind: Mapped[str | None]
-    status: Mapped[str | None]
+    status: Mapped[str | None]  # "started" for an intent
     line: Mapped[str] = mapped_column(Text)

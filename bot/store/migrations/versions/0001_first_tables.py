@@ -42,24 +42,28 @@ def upgrade() -> None:
             "seq", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), autoincrement=False, nullable=False
         ),
         sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("signer", sa.String(), nullable=False),
         sa.Column("at", sa.Double(), nullable=False),
         sa.Column("type", sa.String(), nullable=False),
         sa.Column("receipt", sa.String(), nullable=True),
         sa.Column("run", sa.String(), nullable=True),
         sa.Column("thread", sa.String(), nullable=True),
         sa.Column("requester", sa.String(), nullable=True),
+        sa.Column("people", sa.String(), nullable=True),
         sa.Column("repo", sa.String(), nullable=True),
         sa.Column("kind", sa.String(), nullable=True),
         sa.Column("status", sa.String(), nullable=True),
         sa.Column("line", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("seq"),
     )
-    op.create_index("ix_entries_at", "entries", ["at"])
-    op.create_index("ix_entries_receipt", "entries", ["receipt"])
-    op.create_index("ix_entries_repo", "entries", ["repo"])
-    op.create_index("ix_entries_requester", "entries", ["requester"])
-    op.create_index("ix_entries_run", "entries", ["run"])
-    op.create_index("ix_entries_thread", "entries", ["thread"])
+    op.create_index("ix_entries_at", "entries", ["at", "seq"])
+    op.create_index("ix_entries_kind", "entries", ["kind", "seq"])
+    op.create_index("ix_entries_people", "entries", ["people", "seq"])
+    op.create_index("ix_entries_receipt", "entries", ["receipt", "seq"])
+    op.create_index("ix_entries_repo", "entries", ["repo", "seq"])
+    op.create_index("ix_entries_run", "entries", ["run", "seq"])
+    op.create_index("ix_entries_status", "entries", ["status", "seq"])
+    op.create_index("ix_entries_thread", "entries", ["thread", "seq"])
     op.create_table(
         "inbox",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

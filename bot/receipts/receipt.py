@@ -1,0 +1,132 @@
+"""A receipt: the entries of one action, folded into what a person asks about it."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Self
+
+Json = dict[str, Any]
+
+STATUSES = ("succeeded", "failed", "unknown", "started", "approved", "denied", "expired", "superseded")
+SUMMARY_CHARACTERS = 160
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """`status`, `at`, `seq` and `evidence` are the latest entry's. `started` is an intent with no outcome."""
+
+    id: str
+    kind: str
+    status: str
+    at: datetime
+    seq: int
+    requester: str | None
+    approvers: tuple[str, ...]
+    run: str | None
+    thread: str | None
+    repo: str | None
+    link: str | None
+    digest: str | None
+    action: Json
+    authority: Json
+    token: Json
+    shown: Json
+    evidence: Json
+    redacted: bool
+    entries: tuple[Json, ...]
+
+    @classmethod
+    def fold(cls, entries: Sequence[Json]) -> Self:
+        """`entries` are one receipt's, oldest first."""
+        known = {name: value for entry in entries for name, value in entry.items() if value}
+        last = entries[-1]
+        return cls(
+            id=last["receipt"],
+            kind=known.get("kind", ""),
+            status="started" if last["type"] == "intent" else last.get("status", ""),
+            at=datetime.fromisoformat(last["at"]),
+            seq=last["seq"],
+            requester=known.get("requester"),
+            approvers=tuple(known.get("authority", {}).get("approvers") or ()),
+            run=known.get("run"),
+            thread=known.get("thread"),
+            repo=known.get("repo"),
+            link=known.get("link"),
+            digest=known.get("digest"),
+            action=known.get("action", {}),
+            authority=known.get("authority", {}),
+            token=known.get("token", {}),
+            shown=known.get("shown", {}),
+            evidence=last.get("evidence", {}),
+            redacted=known.get("redacted", False),
+            entries=tuple(entries),
+        )
+
+    @property
+    def summary(self) -> str:
+        return summarise(self.action or {"kind": self.kind})
+
+    @property
+    def url(self) -> str | None:
+        """Where the result can be seen, such as the pull request."""
+        return web_address(self.evidence.get("url"))
+
+
+def web_address(value: Any) -> str | None:
+    """The value, if it is safe to make a link of."""
+    return value if isinstance(value, str) and re.fullmatch(r"https?://[!#-;=?-{}~]+", value) else None
+
+
+def people_of(entry: Mapping[str, Any]) -> list[str]:
+    """Who asked and who decided."""
+    authority = entry.get("authority") or {}
+    people = (entry.get("requester"), *(authority.get("approvers") or ()), authority.get("denied_by"))
+    return sorted({str(person) for person in people if person})
+
+
+def summarise(action: Mapping[str, Any]) -> str:
+    """One line of plain text on an action. It holds people's words: escape it for wherever it goes."""
+    line = visible(" ".join(_describe(action)[: SUMMARY_CHARACTERS * 20].split()))
+    return line if len(line) <= SUMMARY_CHARACTERS else line[: SUMMARY_CHARACTERS - 1] + "…"
+
+
+def visible(text: str, keep: str = "") -> str:
+    """Spells out the characters that could move a cursor, reorder text or hide in it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
+
+
+def _describe(action: Mapping[str, Any]) -> str:
+    def part(name: str) -> str:
+        return str(action.get(name, "?"))
+
+    match action.get("kind"):
+        case "bash" if action.get("tool", "bash") == "bash":
+            return "Run " + part("command").strip().replace("\n", " ⏎ ")
+        case "bash":
+            return f"Use {part('tool')}: {part('command')}"
+        case "network":
+            return "Reach " + ", ".join(map(str, action.get("hosts") or "?"))
+        case "commit":
+            return f"Commit {part('sha')[:7]}: " + part("message").strip().partition("\n")[0]
+        case "push":
+            return f"Push {part('new')[:7]} to {part('branch')}"
+        case "pull_request":
+            draft = "draft " if action.get("draft") else ""
+            return f"Open a {draft}pull request into {part('base')}: {part('title')}"
+        case "comment":
+            return f"Comment on #{part('number')}: {part('body')}"
+        case "share":
+            return "Share the thread by link"
+        case "unshare":
+            return "Revoke the shared link"
+        case "upload":
+            return f"Send {part('name')} to the thread ({part('size')} bytes)"
+        case "sandbox":
+            return f"{part('change').capitalize()} the {part('backend')} sandbox {part('name')}"
+        case "mcp":
+            return f"Call {part('tool')} on {part('server')} with {part('arguments')}"
+        case kind:
+            return str(kind or "An unknown action")
