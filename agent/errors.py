@@ -9,6 +9,14 @@ class ModelError(AgentError):
     """The model gave no answer, even after the retries that made sense."""
 
 
+class ModelRejected(ModelError):
+    """The name, the credentials or the request is wrong. Trying again unchanged will not help."""
+
+
+class ModelUnavailable(ModelError):
+    """The provider is down, overloaded or rate limiting. The same request may work later."""
+
+
 class ContextOverflow(ModelError):
     """The conversation no longer fits the model's context."""
 
@@ -23,3 +31,15 @@ class SandboxLost(SandboxError):
 
 class ToolError(AgentError):
     """A tool call failed in a way that the model can read and correct."""
+
+
+class OutputError(AgentError):
+    """The model never gave an answer of the shape that was asked for."""
+
+
+class SkillError(AgentError):
+    """A skill could not be found or read."""
+
+
+class MCPError(AgentError):
+    """An MCP server could not be started or reached."""

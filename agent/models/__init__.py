@@ -1,0 +1,24 @@
+"""Models: the protocol, and every provider that litellm knows."""
+
+from importlib import import_module
+from typing import Any
+
+from agent.models.base import Model
+from agent.models.litellm_model import LiteLLMModel
+
+__all__ = ["LiteLLMModel", "Model", "resolve_model"]
+
+
+def resolve_model(model: str | Model, **options: Any) -> Model:
+    """A model for a litellm name, or for `coder/NAME` on Coder's AI Gateway. A `Model` is passed through."""
+    if not isinstance(model, str):
+        if not callable(getattr(model, "reply", None)):
+            raise TypeError(f"The model must be a name such as 'openai/gpt-5', or a Model, not {model!r}.")
+        if options:
+            raise TypeError(f"Options ({', '.join(options)}) go with a model's name, not with a ready Model.")
+        return model
+    prefix, _, name = model.strip().partition("/")
+    if prefix == "coder":
+        gateway: Model = import_module("agent.models.coder").GatewayModel(name, **options)
+        return gateway
+    return LiteLLMModel(model, **options)

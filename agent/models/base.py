@@ -19,6 +19,9 @@ class Model(Protocol):
     @property
     def takes_images(self) -> bool: ...
 
+    async def warm(self) -> None:
+        """Gets ready for the first reply. Raises `ModelError` if it is plain that none can come."""
+
     async def reply(
         self,
         messages: Sequence[Message],

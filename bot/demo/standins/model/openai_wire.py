@@ -136,7 +136,7 @@ def _require_answered(waiting: list[str]) -> None:
     if waiting:
         raise Invalid(
             "An assistant message with 'tool_calls' must be followed by tool messages responding to each "
-            f"'tool_call_id'. The following tool_call_ids did not have response messages: {', '.join(waiting)}"
+            f"'tool_call_id'. These did not have response messages: {', '.join(waiting)}"
         )
 
 
