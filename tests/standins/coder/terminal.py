@@ -1,0 +1,113 @@
+"""A workspace agent's reconnecting terminal: a real PTY, which echoes and adds CRs until it is made raw."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+import os
+import pty
+import uuid
+
+from aiohttp import WSMsgType, web
+
+from tests.standins.coder.replies import found, refusal
+
+LOGIN = r"printf 'Welcome to \033[1myour workspace\033[0m\n{\"not\": \"ours\"}\n\377no newline'; "
+FRAME_SIZES = (1, 7, 4096, 3, 32768)
+NO_NETWORK = ("bwrap", "--dev-bind", "/", "/", "--unshare-net")
+
+
+class Terminals:
+    def __init__(self, workspaces):
+        self.workspaces = workspaces
+        self.received = bytearray()  # every command line and keystroke that entered a workspace
+        self._sockets = set()
+        self._opened = {}  # reconnect id -> (process, the PTY's two ends); kept after the client has gone
+
+    def routes(self):
+        return [web.get("/api/v2/workspaceagents/{id}/pty", self._attach)]
+
+    async def drop_connections(self):
+        """As a network failure does: the terminals' processes go on."""
+        for transport in list(self._sockets):
+            transport.abort()
+
+    async def close(self):
+        for workspace in self.workspaces.all:
+            workspace.power_off()
+        for process, reading, writing in self._opened.values():
+            reading.close()
+            if not writing.is_closing():
+                writing.abort()
+            with contextlib.suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+    async def _attach(self, request):
+        agents = {a["id"]: (workspace, a) for workspace in self.workspaces.live for a in workspace.agents}
+        workspace, agent = found(agents.get(request.match_info["id"]))
+        if agent["status"] != "connected":
+            raise refusal(400, f"Agent state is {agent['status']!r}, it must be in the 'connected' state.")
+        try:
+            reconnect = uuid.UUID(request.query["reconnect"])
+            int(request.query["width"]), int(request.query["height"])
+        except (KeyError, ValueError):
+            raise refusal(400, "Query parameters have invalid values.") from None
+        if reconnect in self._opened:
+            raise refusal(400, "Coder would replay this terminal's old output.")
+        if request.query.get("backend_type") != "buffered":
+            raise refusal(400, "Coder would run this in screen, which redraws the output.")
+
+        socket = web.WebSocketResponse(max_msg_size=1024 * 1024, compress=False)
+        await socket.prepare(request)
+        self.received += request.query["command"].encode()
+        output, keyboard = await self._open(reconnect, workspace, request.query["command"])
+        showing = asyncio.create_task(_show(output, socket))
+        self._sockets.add(transport := request.transport)
+        try:
+            async for frame in socket:
+                if frame.type is not WSMsgType.BINARY:
+                    await socket.close(code=1003)
+                    break
+                keys = json.loads(frame.data)["data"].encode(errors="replace")
+                self.received += keys
+                keyboard.write(keys)
+        finally:
+            self._sockets.discard(transport)
+            showing.cancel()
+        return socket
+
+    async def _open(self, reconnect, workspace, command):
+        ours, theirs = pty.openpty()
+        process = await asyncio.create_subprocess_exec(
+            *(() if workspace.template.network else NO_NETWORK),
+            *("/usr/bin/setsid", "--ctty", "--wait", "/bin/sh", "-c", LOGIN + command),
+            stdin=theirs,
+            stdout=theirs,
+            stderr=theirs,
+            cwd=workspace.home,
+            env={
+                "HOME": str(workspace.home),
+                "PATH": workspace.template.path,
+                "TERM": "xterm-256color",
+                "CODER_AGENT_TOKEN": workspace.agent_token,
+                "CODER_WORKSPACE_NAME": workspace.name,
+            },
+        )
+        os.close(theirs)
+        loop, output = asyncio.get_running_loop(), asyncio.StreamReader()
+        writing, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(ours), "wb", 0))
+        reading, _ = await loop.connect_read_pipe(
+            lambda: asyncio.StreamReaderProtocol(output), os.fdopen(ours, "rb", 0)
+        )
+        self._opened[reconnect] = (process, reading, writing)
+        return output, writing
+
+
+async def _show(output, socket):
+    with contextlib.suppress(OSError):  # a PTY ends with EIO
+        for size in itertools.cycle(FRAME_SIZES):
+            if not (piece := await output.read(size)):
+                break
+            await socket.send_bytes(piece)
+    await socket.close()
