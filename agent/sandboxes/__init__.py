@@ -1,0 +1,52 @@
+"""Places to run commands. A back end, and its SDK, is imported when it is first named."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from agent.sandboxes.base import ExecResult, Process, Sandbox
+
+if TYPE_CHECKING:
+    from agent.sandboxes.bubblewrap import BubblewrapSandbox
+    from agent.sandboxes.coder import CoderSandbox
+    from agent.sandboxes.daytona import DaytonaSandbox
+    from agent.sandboxes.egress import Attempt, EgressProxy
+    from agent.sandboxes.host import HostSandbox
+    from agent.sandboxes.isolation import Finding, probe_isolation
+    from agent.sandboxes.limits import ResourceLimits
+    from agent.sandboxes.upstream import Upstream
+
+__all__ = [
+    "Attempt",
+    "BubblewrapSandbox",
+    "CoderSandbox",
+    "DaytonaSandbox",
+    "EgressProxy",
+    "ExecResult",
+    "Finding",
+    "HostSandbox",
+    "Process",
+    "ResourceLimits",
+    "Sandbox",
+    "Upstream",
+    "probe_isolation",
+]
+
+_MODULES = {
+    "Attempt": "egress",
+    "BubblewrapSandbox": "bubblewrap",
+    "CoderSandbox": "coder",
+    "DaytonaSandbox": "daytona",
+    "EgressProxy": "egress",
+    "Finding": "isolation",
+    "HostSandbox": "host",
+    "ResourceLimits": "limits",
+    "Upstream": "upstream",
+    "probe_isolation": "isolation",
+}
+
+if not TYPE_CHECKING:  # a type checker would accept every misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

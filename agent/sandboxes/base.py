@@ -1,6 +1,6 @@
 """What tools and callers need from a sandbox."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -84,3 +84,9 @@ class Sandbox(Protocol):
         """Writes a file, making its folders."""
 
     async def download(self, path: str, *, max_bytes: int = MAX_DOWNLOAD) -> bytes: ...
+
+    async def python_command(self, packages: Sequence[str] = ()) -> str:
+        """Shell words that run a Python in which `packages` import, until the sandbox next stops.
+
+        They are provided on first use, and plain `python3` is left as it was.
+        """

@@ -1,0 +1,56 @@
+"""A command server that is a child of this process."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import Sequence
+from typing import Self
+
+
+class ChildChannel:
+    """The child's three standard streams are one socket, which, unlike a pipe, /proc cannot reopen."""
+
+    def __init__(
+        self, child: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self._child, self._reader, self._writer = child, reader, writer
+
+    @classmethod
+    async def launch(cls, argv: Sequence[str], *, pass_fds: Sequence[int] = ()) -> Self:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 20)
+            try:
+                # The environment is empty because a launcher's own stays readable in /proc.
+                child = await asyncio.create_subprocess_exec(
+                    *argv,
+                    stdin=theirs,
+                    stdout=theirs,
+                    stderr=theirs,
+                    env={},
+                    cwd="/",
+                    pass_fds=pass_fds,
+                    start_new_session=True,
+                )
+            except BaseException:
+                writer.close()
+                raise
+        return cls(child, reader, writer)
+
+    async def send(self, data: bytes) -> None:
+        self._writer.write(data)
+        await self._writer.drain()
+
+    async def receive(self) -> bytes:
+        return await self._reader.read(1 << 18)
+
+    async def close(self) -> None:
+        self._writer.transport.abort()
+        try:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._child.wait(), 2)
+        finally:
+            if self._child.returncode is None:
+                with contextlib.suppress(ProcessLookupError):
+                    self._child.kill()
+        await self._child.wait()
