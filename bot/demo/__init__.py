@@ -1,0 +1,1 @@
+"""The playground behind `sayso demo`, and the stand-ins that it shares with the tests."""

@@ -1,0 +1,1 @@
+"""Loopback servers that play Slack, GitHub and a model, and enforce their rules."""

@@ -1,0 +1,183 @@
+"""REST routes for pull requests, reviews and comments."""
+
+from typing import Any
+
+from aiohttp import web
+
+from bot.demo.standins.github.records import Comment, Pull, Refusal, Write, invalid
+from bot.demo.standins.github.repository import Repository
+from bot.demo.standins.github.rest import repo_json
+from bot.demo.standins.github.state import REPO, Handler, Request, State
+
+
+def pull_json(state: State, repo: Repository, pull: Pull) -> dict[str, Any]:
+    def side(branch: str, sha: str) -> dict[str, Any]:
+        return {"ref": branch, "sha": sha, "label": f"{repo.owner}:{branch}", "repo": repo_json(state, repo)}
+
+    return {
+        "number": pull.number,
+        "html_url": pull.url,
+        "state": pull.state,
+        "draft": pull.draft,
+        "title": pull.title,
+        "body": pull.body or None,
+        "user": state.add_user(pull.author),
+        "head": side(pull.head, pull.head_sha),
+        "base": side(pull.base, pull.base_sha),
+        "created_at": pull.created_at,
+        "updated_at": pull.closed_at or pull.created_at,
+        "closed_at": pull.closed_at,
+        "merged_at": pull.closed_at if pull.merged else None,
+        "merge_commit_sha": pull.merge_sha,
+    }
+
+
+def comment_json(state: State, comment: Comment) -> dict[str, Any]:
+    answer = {
+        "id": comment.id,
+        "user": state.add_user(comment.author),
+        "body": comment.body,
+        "html_url": comment.url,
+        "created_at": comment.created_at,
+        "updated_at": comment.created_at,
+        "author_association": "NONE" if comment.author == state.app.login else "MEMBER",
+    }
+    if comment.path:
+        hunk = f"@@ -{comment.line},1 +{comment.line},1 @@"
+        answer |= {"path": comment.path, "line": comment.line, "original_line": comment.line}
+        answer |= {"diff_hunk": hunk, "pull_request_review_id": comment.review}
+    if comment.in_reply_to:
+        answer["in_reply_to_id"] = comment.in_reply_to
+    return answer
+
+
+def find_pull(request: Request, level: str = "read") -> tuple[Repository, Pull]:
+    repo = request.repo("pull_requests", level)
+    try:
+        return repo, repo.pull(int(request["number"]))
+    except KeyError:
+        raise Refusal(404, "Not Found") from None
+
+
+async def create_pull(request: Request) -> web.Response:
+    repo, state = request.repo("pull_requests", "write"), request.state
+    if repo.private and "contents" not in request.token.permissions:
+        raise invalid("PullRequest", code="custom", message="not all refs are readable")
+    title, base = request.text("title", 256), request.text("base")
+    head = request.text("head").removeprefix(f"{repo.owner}:")
+    body = request.text("body") if request.body.get("body") else ""
+    async with repo.lock:
+        heads = await repo.branches()
+        for name, branch in (("base", base), ("head", head)):
+            if branch not in heads:
+                raise invalid("PullRequest", field=name, code="invalid")
+        if any((pull.head, pull.base, pull.state) == (head, base, "open") for pull in repo.pulls):
+            message = f"A pull request already exists for {repo.owner}:{head}."
+            raise invalid("PullRequest", code="custom", message=message)
+        if await repo.is_ancestor(heads[head], heads[base]):
+            raise invalid("PullRequest", code="custom", message=f"No commits between {base} and {head}")
+        pull = repo.open_pull(head, base, heads, title=title, body=body, author=state.app.login)
+    pull.draft = bool(request.body.get("draft"))
+    state.writes.append(
+        Write("pull_request", repo.name, request.credential, number=pull.number, url=pull.url)
+    )
+    return web.json_response({**pull_json(state, repo, pull), "merged": False, "mergeable": None}, status=201)
+
+
+async def list_pulls(request: Request) -> web.Response:
+    repo, query = request.repo("pull_requests"), request.http.query
+    # GitHub ignores a head filter that lacks its owner.
+    owner, _, head = query.get("head", "").partition(":")
+    pulls = [
+        pull_json(request.state, repo, pull)
+        for pull in repo.pulls
+        if query.get("state", "open") in ("all", pull.state)
+        and (not head or (owner.lower(), head) == (repo.owner.lower(), pull.head))
+        and query.get("base", pull.base) == pull.base
+    ]
+    return request.page(pulls if query.get("direction") == "asc" else pulls[::-1])
+
+
+async def get_pull(request: Request) -> web.Response:
+    repo, pull = find_pull(request)
+    mergeable = None if pull.closed_at else await repo.mergeable(pull.number)
+    mergeable_state = {None: "unknown", True: "clean", False: "dirty"}[mergeable]
+    detail = {"merged": pull.merged, "mergeable": mergeable, "mergeable_state": mergeable_state}
+    return web.json_response(pull_json(request.state, repo, pull) | detail)
+
+
+async def edit_pull(request: Request) -> web.Response:
+    repo, pull = find_pull(request, "write")
+    pull.title, pull.body = request.body.get("title", pull.title), request.body.get("body", pull.body)
+    if request.body.get("state") == "closed":
+        repo.close(pull.number)
+    edit = Write("pull_request_edit", repo.name, request.credential, number=pull.number, url=pull.url)
+    request.state.writes.append(edit)
+    return web.json_response(pull_json(request.state, repo, pull))
+
+
+async def list_reviews(request: Request) -> web.Response:
+    _, pull = find_pull(request)
+    reviews = [
+        {
+            "id": review.id,
+            "user": request.state.add_user(review.author),
+            "state": review.state,
+            "body": review.body,
+            "submitted_at": review.submitted_at,
+            "author_association": "MEMBER",
+            "html_url": f"{pull.url}#pullrequestreview-{review.id}",
+        }
+        for review in pull.reviews
+    ]
+    return request.page(reviews)
+
+
+async def list_review_comments(request: Request) -> web.Response:
+    _, pull = find_pull(request)
+    return request.page([comment_json(request.state, each) for each in pull.comments if each.path])
+
+
+async def list_issue_comments(request: Request) -> web.Response:
+    _, pull = find_pull(request)
+    return request.page([comment_json(request.state, each) for each in pull.comments if not each.path])
+
+
+async def get_review_comment(request: Request) -> web.Response:
+    for pull in request.repo("pull_requests").pulls:
+        for comment in pull.comments:
+            if comment.path and comment.id == int(request["id"]):
+                return web.json_response(comment_json(request.state, comment))
+    raise Refusal(404, "Not Found")
+
+
+async def create_comment(request: Request) -> web.Response:
+    (repo, pull), state = find_pull(request, "write"), request.state
+    place: dict[str, Any] = {}
+    if "id" in request.http.match_info:
+        parent = next((each for each in pull.comments if each.path and each.id == int(request["id"])), None)
+        if parent is None:
+            raise Refusal(404, "Parent comment not found")
+        if parent.in_reply_to:
+            raise invalid("PullRequestReviewComment", field="in_reply_to", code="invalid")
+        place = {"path": parent.path, "line": parent.line, "in_reply_to": parent.id}
+    comment = repo.comment(pull.number, request.text("body"), author=state.app.login, **place)
+    write = Write(
+        "comment", repo.name, request.credential, number=pull.number, id=comment.id, url=comment.url
+    )
+    state.writes.append(write)
+    return web.json_response(comment_json(state, comment), status=201)
+
+
+ROUTES: dict[str, Handler] = {
+    f"POST {REPO}/pulls": create_pull,
+    f"GET {REPO}/pulls": list_pulls,
+    f"GET {REPO}/pulls/{{number}}": get_pull,
+    f"PATCH {REPO}/pulls/{{number}}": edit_pull,
+    f"GET {REPO}/pulls/{{number}}/reviews": list_reviews,
+    f"GET {REPO}/pulls/{{number}}/comments": list_review_comments,
+    f"GET {REPO}/pulls/comments/{{id}}": get_review_comment,
+    f"POST {REPO}/pulls/{{number}}/comments/{{id}}/replies": create_comment,
+    f"GET {REPO}/issues/{{number}}/comments": list_issue_comments,
+    f"POST {REPO}/issues/{{number}}/comments": create_comment,
+}

@@ -1,0 +1,113 @@
+"""What the GitHub stand-in remembers besides git's own objects."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+ZERO = "0" * 40
+
+
+class Refusal(Exception):
+    """An error answer, as GitHub words it."""
+
+    def __init__(self, status: int, message: str, **detail: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.body: dict[str, Any] = {"message": message, "status": str(status)}
+        if detail:
+            self.body["errors"] = [detail]
+
+
+def invalid(resource: str, **detail: str) -> Refusal:
+    refusal = Refusal(422, "Validation Failed")
+    refusal.body["errors"] = [{"resource": resource, **detail}]
+    return refusal
+
+
+@dataclass(frozen=True)
+class Write:
+    """One change that the App made."""
+
+    kind: Literal["push", "pull_request", "pull_request_edit", "comment"]
+    repo: str
+    token: str = field(repr=False)
+    ref: str | None = None
+    before: str | None = None
+    after: str | None = None
+    forced: bool = False
+    number: int | None = None
+    id: int | None = None
+    url: str | None = None
+
+
+@dataclass(frozen=True)
+class Activity:
+    id: int
+    ref: str
+    before: str
+    after: str
+    activity_type: str
+    actor: str
+    timestamp: str
+
+
+@dataclass
+class Comment:
+    """A comment in the conversation or, when it has a `path`, on a line."""
+
+    id: int
+    author: str
+    body: str
+    created_at: str
+    url: str
+    path: str | None = None
+    line: int | None = None
+    in_reply_to: int | None = None
+    review: int | None = None
+
+
+@dataclass
+class Review:
+    id: int
+    author: str
+    state: str
+    body: str
+    submitted_at: str
+
+
+@dataclass
+class Pull:
+    number: int
+    title: str
+    body: str
+    head: str
+    base: str
+    author: str
+    draft: bool
+    url: str
+    created_at: str
+    head_sha: str
+    base_sha: str
+    closed_at: str | None = None
+    merge_sha: str | None = None
+    comments: list[Comment] = field(default_factory=list)
+    reviews: list[Review] = field(default_factory=list)
+
+    @property
+    def state(self) -> str:
+        return "closed" if self.closed_at else "open"
+
+    @property
+    def merged(self) -> bool:
+        return self.merge_sha is not None
+
+
+@dataclass
+class CheckRun:
+    id: int
+    sha: str
+    name: str
+    conclusion: str | None
+    """None while it runs."""
+    summary: str
+    log: str | None
+    """None for a check that is not an Actions job."""
