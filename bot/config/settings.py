@@ -1,0 +1,275 @@
+"""Settings from the environment and `.env`: credentials, addresses and where state lives."""
+
+import os
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from bot.config.env_file import read_env_file
+from bot.config.keys import check_app_key, key_file, read_pem
+from bot.config.problems import config_error, explain
+from bot.config.values import AbsolutePath, Duration, Lowered, Url, clean, closest, names_a_secret, parse_url
+
+ENV_FILE = Path(".env")
+# The only relative policy path: a named one is made absolute, and only this one may be absent.
+DEFAULT_POLICY_FILE = Path("sayso.toml")
+
+_SHORTEST_SECRET = 8
+_INIT = "`sayso init` sets it up"
+
+
+def _default_home() -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME", ""))
+    return (state if state.is_absolute() else Path.home() / ".local" / "state") / "sayso"
+
+
+class Sources(BaseModel):
+    """What loading the settings saw besides the settings themselves."""
+
+    model_config = ConfigDict(frozen=True)
+
+    env_file: Path | None = None
+    app_key_file: Path | None = None
+    app_key_problem: str = ""
+    signing_key_file: Path | None = None
+    other_secrets: tuple[str, ...] = Field((), repr=False)
+    lookalikes: dict[str, str] = {}  # an unset variable -> a set one with nearly its name
+
+
+class Settings(BaseModel):
+    """A field is its variable in lower case, without `SAYSO_`. Unset text is "", an unset path None."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+
+    slack_bot_token: str = Field("", repr=False)
+    slack_app_token: str = Field("", repr=False)
+    slack_signing_secret: str = Field("", repr=False)
+    slack_api_url: str = "https://slack.com/api/"
+    github_app_id: str = Field("", repr=False)
+    github_app_private_key: str = Field("", repr=False)  # PEM text
+    github_app_client_id: str = Field("", repr=False)
+    github_api_url: Url = "https://api.github.com"
+    github_server_url: Url = "https://github.com"
+    model: str = ""
+    sandbox: Annotated[Literal["bubblewrap", "daytona", "coder", "host"], Lowered] = "bubblewrap"
+    home: AbsolutePath = Field(default_factory=_default_home)
+    config: AbsolutePath = DEFAULT_POLICY_FILE
+    database_url: str = Field("", repr=False)  # "" means SQLite in `home`
+    signing_key: str = Field("", repr=False)  # PEM text; "" means the key in `home`
+    host: str = "127.0.0.1"
+    port: int = Field(3000, ge=0, le=65535)
+    public_url: Url = ""
+    commit_signing_key: AbsolutePath | None = None
+    commit_name: str = ""
+    commit_email: str = ""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"
+    log_format: Annotated[Literal["auto", "json", "console"], Lowered] = "auto"
+    worker_timeout: Duration = timedelta(seconds=30)
+    drain_timeout: Duration = timedelta(seconds=20)
+
+    sources: Sources = Field(Sources(), repr=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pair_github_urls(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Either address gives the other, so that an Enterprise token is never sent to github.com."""
+        api, server = values.get("github_api_url"), values.get("github_server_url")
+        try:
+            if server and not api:
+                return {**values, "github_api_url": _api_of(parse_url(server))}
+            if api and not server:
+                return {**values, "github_server_url": _server_of(parse_url(api))}
+        except ValueError:
+            pass  # the field's own check reports it
+        return values
+
+    @field_validator("slack_api_url")
+    @classmethod
+    def _ends_in_api(cls, url: str) -> str:
+        return parse_url(url).removesuffix("/api") + "/api/"
+
+    @field_validator("signing_key")
+    @classmethod
+    def _as_pem(cls, key: str) -> str:
+        return key and read_pem(key)
+
+    @field_validator("database_url")
+    @classmethod
+    def _is_postgres(cls, url: str) -> str:
+        scheme = re.match(r"postgres(?:ql)?(?:\+\w+)?://", url, re.I)
+        if url and not scheme:
+            raise ValueError("must start with postgresql://. Leave it unset for SQLite in SAYSO_HOME")
+        return f"postgresql://{url[scheme.end() :]}" if scheme else ""
+
+    @field_validator("host")
+    @classmethod
+    def _is_bare_host(cls, host: str) -> str:
+        if not re.fullmatch(r"[\w.-]+|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?", host):
+            raise ValueError("must be a bare address, such as 127.0.0.1. The port goes in SAYSO_PORT")
+        return host.strip("[]")
+
+    @field_validator("commit_name", "commit_email")
+    @classmethod
+    def _fits_a_commit(cls, text: str) -> str:
+        if re.search(r"[<>\n]", text):
+            raise ValueError("must be one line without < or >")
+        return text
+
+    def require_for_serving(self) -> None:
+        """Raises one ConfigError that names every credential that is missing or malformed."""
+        if problems := self.problems():
+            raise config_error("Sayso cannot start:", list(problems.values()))
+
+    def problems(self) -> dict[str, str]:
+        """A sentence for each variable that stands in the way of serving. Contacts nothing."""
+        found = {}
+        if not self.slack_bot_token:
+            found["SLACK_BOT_TOKEN"] = f"is not set. It is on the Slack app's OAuth page; {_INIT}"
+        elif not re.fullmatch(r"xoxb-[!-~]+", self.slack_bot_token):
+            found["SLACK_BOT_TOKEN"] = "must be the Bot User OAuth Token, which starts with xoxb-"
+        if not self.slack_app_token and not self.slack_signing_secret:
+            found["SLACK_APP_TOKEN"] = (
+                "is not set. Set it for Socket Mode, or SLACK_SIGNING_SECRET for events over HTTP"
+            )
+        elif self.slack_app_token and not re.fullmatch(r"xapp-[!-~]+", self.slack_app_token):
+            found["SLACK_APP_TOKEN"] = "must be an app-level token, which starts with xapp-"
+        if not self.github_app_id:
+            found["GITHUB_APP_ID"] = f"is not set. It is on the GitHub App's settings page; {_INIT}"
+        elif not re.fullmatch(r"[0-9]+", self.github_app_id):
+            found["GITHUB_APP_ID"] = "must be the number shown as App ID on the GitHub App's settings page"
+        if problem := self._app_key_problem():
+            found["GITHUB_APP_PRIVATE_KEY"] = problem
+        if not self.model:
+            found["SAYSO_MODEL"] = "is not set. Give a litellm model name, such as openai/gpt-5"
+        if self.commit_signing_key and not os.access(self.commit_signing_key, os.R_OK):
+            found["SAYSO_COMMIT_SIGNING_KEY"] = "must be the path of an SSH private key that Sayso may read"
+        return {name: f"{name} {problem}.{self._hint(name)}" for name, problem in found.items()}
+
+    def _hint(self, name: str) -> str:
+        typed = self.sources.lookalikes.get(name)
+        return f" {typed} is set: did you mean {name}?" if typed else ""
+
+    def _app_key_problem(self) -> str:
+        if not self.github_app_private_key:
+            return self.sources.app_key_problem or f"is not set. Give the App's .pem file; {_INIT}"
+        try:
+            check_app_key(self.github_app_private_key)
+        except ValueError as error:
+            return str(error)
+        return ""
+
+    def secrets(self) -> tuple[str, ...]:
+        """The values to mask wherever text leaves the process, longest first."""
+        values = {self.slack_bot_token, self.slack_app_token, self.slack_signing_secret}
+        values.update(self.sources.other_secrets)
+        for pem in (self.github_app_private_key, self.signing_key):
+            values.add(pem.strip())
+            values.update(line for line in pem.splitlines() if len(line) >= 40 and "-----" not in line)
+        if login := re.match(r"postgresql://([^:/]*:(.+))@", self.database_url):
+            # A short password may be an everyday word, so it is masked only next to its user's name.
+            values.update({login[2], unquote(login[2])} if len(login[2]) >= 12 else {f"{login[1]}@"})
+        return tuple(sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=lambda v: (-len(v), v)))
+
+    def private_files(self) -> tuple[Path, ...]:
+        """The files outside `home` that no sandbox may see."""
+        sources = self.sources
+        files = (sources.env_file, sources.app_key_file, sources.signing_key_file, self.commit_signing_key)
+        return tuple(file for file in files if file)
+
+
+# variable -> field
+VARIABLES = {
+    (field if field.startswith(("slack_", "github_")) else f"sayso_{field}").upper(): field
+    for field in Settings.model_fields
+    if field != "sources"
+}
+
+
+def load_settings(environ: Mapping[str, str] | None = None, env_file: Path | None = ENV_FILE) -> Settings:
+    """Reads `.env`, then the environment, which wins.
+
+    With the process's own environment, the file's other variables (a model provider's keys, say) are
+    added to it for the libraries that look there. Sayso's own are not, so no child process inherits them.
+    """
+    in_file = {_canonical(name): value for name, value in read_env_file(env_file).items()} if env_file else {}
+    outer = os.environ if environ is None else environ
+    merged = in_file | {name: clean(value) for name, value in outer.items()}
+    values: dict[str, Any] = {field: merged[name] for name, field in VARIABLES.items() if merged.get(name)}
+    problems, lookalikes = _misspellings(merged, in_file)
+
+    app_key, app_key_problem = values.pop("github_app_private_key", ""), ""
+    try:
+        values["github_app_private_key"] = app_key and read_pem(app_key)
+    except ValueError as error:
+        app_key_problem = str(error)  # reported when serving: the `audit` commands work without this key
+    values["sources"] = Sources(
+        env_file=env_file.absolute() if env_file and env_file.exists() else None,
+        app_key_file=key_file(app_key),
+        app_key_problem=app_key_problem,
+        signing_key_file=key_file(values.get("signing_key", "")),
+        other_secrets=(*_other_secrets(in_file), *_other_secrets(merged)),
+        lookalikes=lookalikes,
+    )
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        names = {field: name for name, field in VARIABLES.items()}
+        problems += [f"{names[str(each['loc'][0])]} {explain(each)}" for each in error.errors()]
+    if problems:
+        raise config_error("The settings in the environment or .env are not valid:", problems)
+    if environ is None:
+        for name, value in in_file.items():
+            if value and name not in VARIABLES:
+                os.environ.setdefault(name, value)
+    return settings
+
+
+def _canonical(name: str) -> str:
+    upper = name.upper().replace("-", "_")
+    ours = upper.startswith(("SAYSO_", "SLACK_", "GITHUB_"))
+    return upper if ours or upper.endswith(("_API_KEY", "_API_BASE")) else name
+
+
+def _misspellings(merged: Mapping[str, str], in_file: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+    """Errors for names that can only be meant for Sayso; hints for those another program may own."""
+    problems, lookalikes = [], {}
+    for name in sorted(merged.keys() - VARIABLES.keys()):
+        guess = closest(name.upper(), VARIABLES, cutoff=0.86)
+        if name.startswith("SAYSO_") and (guess or name in in_file):
+            guess = guess or closest(name, VARIABLES, cutoff=0.7)
+            advice = f"Did you mean {guess}?" if guess else "docs/configuration.md lists them all."
+            problems.append(f"{name} is not a setting. {advice}")
+        elif guess and not merged.get(guess):
+            if name in in_file:
+                problems.append(f"{name} is not a setting. Did you mean {guess}?")
+            lookalikes[guess] = name
+    return problems, lookalikes
+
+
+def _other_secrets(variables: Mapping[str, str]) -> list[str]:
+    secrets = [
+        value
+        for name, value in variables.items()
+        if name not in VARIABLES and names_a_secret(name) and not value.startswith(("/", "~"))
+    ]
+    for name, value in variables.items():
+        if name.startswith("OTEL_") and name.endswith("_HEADERS"):
+            secrets += [unquote(header.partition("=")[2]).strip() for header in value.split(",")]
+    return secrets
+
+
+def _api_of(server: str) -> str:
+    if hosted := re.fullmatch(r"https?://(?:www\.)?(github\.com|[\w-]+\.ghe\.com)", server):
+        return f"https://api.{hosted[1]}"
+    return f"{server}/api/v3"
+
+
+def _server_of(api: str) -> str:
+    if hosted := re.fullmatch(r"https?://api\.(github\.com|[\w-]+\.ghe\.com)", api):
+        return f"https://{hosted[1]}"
+    return api.removesuffix("/api/v3")
