@@ -1,0 +1,19 @@
+"""A thread's code: git inside its sandbox, joined to the host's repositories. Start at `Checkout`."""
+
+from bot.runs.checkout.checkout import Checkout
+from bot.runs.checkout.results import Limits, Merged, NothingToPublish, Proposal, Saved, Unpublishable
+from bot.runs.checkout.state import CheckoutError, Checkpoint, Lineage, Plan
+
+__all__ = [
+    "Checkout",
+    "CheckoutError",
+    "Checkpoint",
+    "Limits",
+    "Lineage",
+    "Merged",
+    "NothingToPublish",
+    "Plan",
+    "Proposal",
+    "Saved",
+    "Unpublishable",
+]

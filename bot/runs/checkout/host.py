@@ -1,0 +1,66 @@
+"""The host's side of a checkout: getting a stored state's objects onto this machine, and back into bytes."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from bot.runs.checkout.state import CheckoutError, Checkpoint, Lineage
+from github_ops import EmptyRepository, GitHubApp, History, HistoryLost, NoSuchBase, Operation, Staging
+from github_ops.reads import head_of
+
+
+class Host:
+    def __init__(self, app: GitHubApp, staging: Staging, repo: str) -> None:
+        self.app = app
+        self.staging = staging
+        self.history = History(staging)
+        self.repo = repo
+
+    async def heads(self, base: str, branch: str | None = None) -> tuple[str, str | None]:
+        """Where the base and the branch are on GitHub now. Their commits are fetched."""
+        mirror = self.staging.mirror
+        await self.staging.open()
+        async with self.app.token(self.repo, Operation.READ_CONTENTS) as token:
+            # The branch is read first: the base, read later, then holds all that the branch merged from it.
+            branch_head = await head_of(token, branch) if branch else None
+            base_head = await head_of(token, base)
+            if base_head is None:
+                empty = await mirror.is_empty_upstream(token)
+                raise EmptyRepository(self.repo) if empty else NoSuchBase(self.repo, base)
+            await mirror.fetch(token, base_head, *filter(None, [branch_head]))
+        return base_head, branch_head
+
+    async def load(self, state: Checkpoint) -> None:
+        lineage = state.lineage
+        await self.load_objects(lineage.objects, state.bundle, lineage.base, lineage.base_commit)
+
+    async def load_objects(self, objects: Sequence[str], bundle: bytes, base: str, base_commit: str) -> None:
+        await self.staging.open()
+        missing = await self.staging.missing([base_commit, *objects])
+        if not missing:
+            return
+        if base_commit in missing:
+            await self._fetch_base(base, base_commit)
+        await self.staging.load(bundle)
+        if await self.staging.missing(objects):
+            raise CheckoutError("The stored bundle does not hold this thread's work. Start a new thread.")
+
+    async def save(self, lineage: Lineage) -> Checkpoint:
+        return Checkpoint(lineage, await self.staging.bundle(lineage.objects, lineage.base_commit))
+
+    async def leaving_out(
+        self, lineage: Lineage, leave_out: Callable[[str], bool] | None
+    ) -> tuple[str, tuple[str, ...]]:
+        """The snapshot without the new files that `leave_out` picks, and their paths."""
+        if leave_out is None or lineage.tree == lineage.baseline:
+            return lineage.tree, ()
+        new = await self.staging.entries(lineage.baseline, lineage.tree, "--diff-filter=A")
+        picked = [entry for entry in new if leave_out(entry.path)]
+        return await self.staging.without(lineage.tree, picked), tuple(entry.path for entry in picked)
+
+    async def _fetch_base(self, base: str, commit: str) -> None:
+        async with self.app.token(self.repo, Operation.READ_CONTENTS) as token:
+            # Not every server hands out a commit by its id, so the branch that should hold it comes first.
+            if head := await head_of(token, base):
+                with suppress(HistoryLost):
+                    await self.staging.mirror.fetch(token, head)
+            await self.staging.mirror.fetch(token, commit)

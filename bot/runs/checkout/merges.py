@@ -1,0 +1,103 @@
+"""Taking other people's commits into the work. All of it happens on the host."""
+
+from dataclasses import replace
+from typing import Literal
+
+from bot.runs.checkout.host import Host
+from bot.runs.checkout.results import Merged
+from bot.runs.checkout.state import Checkpoint, Lineage
+from github_ops import CommitSummary
+
+Happened = Literal["unchanged", "advanced", "rewritten", "deleted"]
+
+
+async def absorb(host: Host, state: Checkpoint, *, with_base: bool) -> Merged:
+    await host.load(state)
+    before = state.lineage
+    base_head, branch_head = await host.heads(before.base, before.branch)
+    # Starting with none lets the new conflicts be told from those that were there.
+    lineage, happened = await _take_branch(host, replace(before, conflicts=()), branch_head)
+    base_rewritten = not await host.history.is_ancestor(lineage.base_commit, base_head)
+    if base_rewritten and lineage.published is None:
+        # Building on the old base would bring back the commits that someone took out of it.
+        lineage = await _transplant(host, lineage, base_head)
+    elif with_base:
+        lineage = await _merge(host, lineage, base_head)
+    if base_rewritten or lineage.parents != before.parents:
+        fork = await host.history.fork_point(base_head, lineage.parents)
+        lineage = replace(lineage, base_commit=fork or lineage.base_commit)
+    return await _report(host, state, lineage, happened, before.conflicts)
+
+
+async def restart(host: Host, state: Checkpoint, branch: str, base: str) -> Merged:
+    await host.load(state)
+    base_head, _ = await host.heads(base)
+    moved = await _transplant(host, replace(state.lineage, conflicts=()), base_head)
+    lineage = replace(moved, base=base, branch=branch, base_commit=base_head, remote=None, published=None)
+    return await _report(host, state, lineage, "unchanged", state.lineage.conflicts)
+
+
+async def uncommit(host: Host, state: Checkpoint) -> Checkpoint:
+    await host.load(state)
+    lineage = state.lineage
+    parents = await host.history.independent([lineage.published or lineage.base_commit, lineage.base_commit])
+    baseline = await published_tree(host, lineage, lineage.published)
+    return await host.save(replace(lineage, parents=parents, baseline=baseline))
+
+
+async def published_tree(host: Host, lineage: Lineage, pushed: str | None) -> str:
+    """The work as it would be with nothing but `pushed` and the base that it has taken in."""
+    tree = await host.staging.tree_of(pushed or lineage.base_commit)
+    if pushed is None or await host.history.is_ancestor(lineage.base_commit, pushed):
+        return tree
+    return (await host.history.merge(tree, [pushed], lineage.base_commit)).tree
+
+
+async def _take_branch(host: Host, lineage: Lineage, head: str | None) -> tuple[Lineage, Happened]:
+    if head == lineage.remote:
+        return lineage, "unchanged"
+    if head is None:
+        return replace(lineage, remote=None), "deleted"
+    if lineage.published is None or await host.history.is_ancestor(lineage.published, head):
+        return replace(await _merge(host, lineage, head), remote=head, published=head), "advanced"
+    # A merge would bring back the commits that the force-push took out.
+    return replace(await _transplant(host, lineage, head), remote=head, published=head), "rewritten"
+
+
+async def _merge(host: Host, lineage: Lineage, incoming: str) -> Lineage:
+    parents = await host.history.independent([*lineage.parents, incoming])
+    if parents == lineage.parents:
+        return lineage
+    if lineage.head not in parents:  # `incoming` continues the first parent, so it takes its place
+        parents = (incoming, *(parent for parent in parents if parent != incoming))
+    merged = await host.history.merge(lineage.tree, lineage.parents, incoming)
+    if len(parents) == 1:
+        baseline = await host.staging.tree_of(incoming)
+    else:
+        baseline = (await host.history.merge(lineage.baseline, lineage.parents, incoming)).tree
+    conflicts = (*lineage.conflicts, *merged.conflicts)
+    return replace(lineage, parents=parents, baseline=baseline, tree=merged.tree, conflicts=conflicts)
+
+
+async def _transplant(host: Host, lineage: Lineage, onto: str) -> Lineage:
+    """Only the unpublished edits, on top of `onto`. Unpushed commits become edits again."""
+    baseline = await host.staging.tree_of(onto)
+    origin = await published_tree(host, lineage, lineage.published)
+    merged = await host.history.carry(origin, lineage.tree, baseline)
+    conflicts = (*lineage.conflicts, *merged.conflicts)
+    return replace(lineage, parents=(onto,), baseline=baseline, tree=merged.tree, conflicts=conflicts)
+
+
+async def _report(
+    host: Host, state: Checkpoint, lineage: Lineage, happened: Happened, earlier_conflicts: tuple[str, ...]
+) -> Merged:
+    before, conflicts = state.lineage, tuple(dict.fromkeys(lineage.conflicts))
+    lineage = replace(lineage, conflicts=tuple(dict.fromkeys((*earlier_conflicts, *conflicts))))
+    if lineage == before:
+        return Merged(state)
+    commits: dict[CommitSummary, None] = {}
+    for parent in lineage.parents:
+        commits |= dict.fromkeys(await host.history.commits(parent, before.parents))
+    files = tuple(entry.path for entry in await host.staging.entries(before.tree, lineage.tree))
+    lineage = replace(lineage, epoch=before.epoch + bool(files))
+    return Merged(await host.save(lineage), happened, tuple(commits), files, conflicts)

@@ -1,0 +1,120 @@
+"""From a snapshot to a fixed commit, and the truth about its push."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from bot.runs.checkout import refusals
+from bot.runs.checkout.host import Host
+from bot.runs.checkout.results import Limits, NothingToPublish, Proposal, Unpublishable
+from bot.runs.checkout.state import Checkpoint, Lineage, Plan
+from github_ops import AddedLine, Changes, CommitSummary, Operation, Person, TooLarge
+
+WORKFLOWS = ".github/workflows/"
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+
+
+@dataclass(frozen=True)
+class Draft:
+    message: str
+    author: Person
+    committer: Person
+    signing_key: str | None
+    leave_out: Callable[[str], bool] | None
+
+
+async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -> Proposal:
+    await host.load(state)
+    lineage, staging = state.lineage, host.staging
+    tree, left_out = await host.leaving_out(lineage, draft.leave_out)
+    edits = await staging.entries(lineage.baseline, tree)
+    await refusals.check_edits(staging, lineage.baseline, tree, edits, limits)
+    new = await _commit(host, lineage, tree, draft)
+
+    start = lineage.remote if lineage.remote not in (None, new) else None
+    changes = await staging.changes(start or lineage.base_commit, new)
+    if not changes and start is None:
+        aside = f" Left out: {refusals.listed(left_out)}." if left_out else ""
+        raise NothingToPublish(f"There is nothing to publish: no file differs from `{lineage.base}`.{aside}")
+    try:
+        diff = await staging.patch(start or lineage.base_commit, new, limits.diff_bytes)
+    except TooLarge:
+        raise refusals.diff_too_large(changes, limits) from None
+
+    commits = await _commits(host, lineage, new)
+    own = [commit for commit in commits if not commit.from_base]
+    own_paths, added_lines = await _own_work(host, own)
+    await asyncio.to_thread(refusals.check_markers, added_lines, new, lineage.conflicts)
+
+    plan = Plan(
+        repo=lineage.repo,
+        base=lineage.base,
+        branch=lineage.branch,
+        base_commit=lineage.base_commit,
+        parents=lineage.parents,
+        tree=tree,
+        old=lineage.remote,
+        new=new,
+        operation=await _operation(host, own_paths, changes),
+    )
+    return Proposal(
+        plan=plan,
+        bundle=await staging.bundle([new, *lineage.objects], lineage.base_commit),
+        message=(await staging.git.text("cat-file", "commit", new)).partition("\n\n")[2],
+        commits=commits,
+        changes=changes,
+        diff=diff,
+        own_paths=own_paths,
+        added_lines=added_lines,
+        left_out=left_out,
+        resolved=lineage.conflicts,
+    )
+
+
+async def _commit(host: Host, lineage: Lineage, tree: str, draft: Draft) -> str:
+    if len(lineage.parents) == 1 and tree == lineage.baseline:
+        return lineage.head
+    if not draft.message.strip("\0 \t\r\n"):
+        raise Unpublishable("The commit has no message. Say in a line what the change does.")
+    return await host.history.commit(
+        tree, lineage.parents, draft.message, draft.author, draft.committer, draft.signing_key
+    )
+
+
+async def _commits(host: Host, lineage: Lineage, new: str) -> tuple[CommitSummary, ...]:
+    commits = await host.history.commits(new, [lineage.remote or lineage.base_commit])
+    if lineage.remote is None or all(len(commit.parents) == 1 for commit in commits):
+        return tuple(commits)
+    own = {commit.sha for commit in await host.history.commits(new, [lineage.remote, lineage.base_commit])}
+    return tuple(replace(commit, from_base=commit.sha not in own) for commit in commits)
+
+
+async def _own_work(
+    host: Host, commits: Sequence[CommitSummary]
+) -> tuple[tuple[str, ...], tuple[AddedLine, ...]]:
+    """The paths and lines that these commits bring. A merge brings only what none of its parents has."""
+    paths: set[str] = set()
+    lines: list[AddedLine] = []
+    for commit in commits:
+        parents = commit.parents or (EMPTY_TREE,)
+        origin = parents[0]
+        if len(parents) > 1:
+            # Against the plain merge, so that undoing one side's change to a file counts as touching it.
+            origin = await host.staging.tree_of(parents[0])
+            for count, parent in enumerate(parents[1:], 1):
+                origin = (await host.history.merge(origin, parents[:count], parent)).tree
+        touched = await host.staging.entries(origin, commit.sha)
+        paths.update(entry.path for entry in touched)
+        lines += await host.staging.added_lines(commit.sha, parents)
+    return tuple(sorted(paths)), tuple(lines)
+
+
+async def _operation(host: Host, own_paths: Sequence[str], changes: Changes) -> Operation:
+    if any(path.startswith(WORKFLOWS) for path in own_paths):
+        return Operation.PUSH_WORKFLOWS
+    # GitHub may let a workflow that only comes in from the base pass, so lacking the right is no bar.
+    if any(path.startswith(WORKFLOWS) for path in changes.paths):
+        installation = await host.app.installation(host.repo)
+        if installation.allows(Operation.PUSH_WORKFLOWS):
+            return Operation.PUSH_WORKFLOWS
+    return Operation.PUSH

@@ -1,0 +1,184 @@
+# Git inside the sandbox. worktree.py sends this text, followed by a call to one function.
+#
+# The repository in the working tree is the agent's to break, so git is never run in it. Snapshots use a
+# second one under $STATE, whose objects the agent's borrows. Beside it:
+#   journal  "epoch tree" for each tree that the files have been at since the host last wrote them
+#   writing  the arguments of a write that has not finished
+#   built    the base commit, from `build` until the checkpoint is restored
+
+set -euo pipefail
+export LC_ALL=C GIT_DIR=$STATE/git GIT_WORK_TREE=$PWD GIT_INDEX_FILE=$STATE/git/index
+export GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null GIT_ATTR_NOSYSTEM=1 GIT_NO_REPLACE_OBJECTS=1
+export HOME=$STATE XDG_CONFIG_HOME=$STATE
+
+EMPTY_TREE=4b825dc642cb6eb9a060e54bf8d69288fbee4904
+
+# Files hold exactly the bytes of their blobs, and tools' caches are no part of the work.
+make_repository() {
+    mkdir -p "$1"/{objects/info,objects/pack,refs/heads,info}
+    echo '* -text -filter -ident !eol !working-tree-encoding' >"$1/info/attributes"
+    [[ -e $1/info/exclude ]] || printf '%s\n' __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ \
+        .hypothesis/ .tox/ .venv/ '*.egg-info/' node_modules/ >"$1/info/exclude"
+    echo "$2" >"$1/objects/info/alternates"
+}
+
+# Prints the ids, of those given and the last base commit, whose objects are here.
+probe() {
+    command -v git >/dev/null || exit 127
+    make_repository "$GIT_DIR" "$MOUNTED_AT"
+    printf '[checkout]\nworkers = 0\n[pack]\ncompression = 1\n' >"$GIT_DIR/config"
+    echo 'ref: refs/heads/unborn' >"$GIT_DIR/HEAD"
+    rm -rf "$STATE/incoming" "$GIT_INDEX_FILE.lock"
+    { printf '%s\n' "$@"; cat "$GIT_DIR/base" 2>/dev/null || true; } |
+        git cat-file --batch-check='%(objectname)' 2>/dev/null
+}
+
+# Joins the uploaded pieces of each named file, and puts it among the packs.
+install() {
+    for name; do
+        cat "$STATE/incoming/$name".* >"$STATE/incoming/whole"
+        mv -f "$STATE/incoming/whole" "$GIT_DIR/objects/pack/$name"
+    done
+    rm -rf "$STATE/incoming"
+}
+
+start_over() {
+    rm -rf "$GIT_DIR"
+}
+
+build() {
+    if [[ -e $STATE/journal || -e $STATE/built ]]; then
+        chmod -R u+rwX . || true
+        find . -mindepth 1 -delete
+    fi
+    echo "$BASE_COMMIT" >"$STATE/built"
+    rm -f "$STATE/journal" "$STATE/writing" "$GIT_INDEX_FILE"
+    git read-tree --reset -u "$BASE_COMMIT"
+    point_head "$BASE_COMMIT"
+    : >"$STATE/journal"
+}
+
+# Makes the paths that differ between two trees match the second, then starts the journal again.
+# It can be repeated, and touches no other path.
+write() {
+    local from=$1 to=$2 epoch=$3 stored=$4 meta path
+    echo "$*" >"$STATE/writing.new"
+    mv -f "$STATE/writing.new" "$STATE/writing"
+    if [[ $from != "$to" ]]; then
+        (
+            GIT_INDEX_FILE=$GIT_DIR/deletions
+            rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+            git diff-tree -r -z --no-renames --diff-filter=D "$from" "$to" |
+                while read -r -d '' meta && IFS= read -r -d '' path; do
+                    printf '%s %s\t%s\0' "${meta:1:6}" "${meta:15:40}" "$path"
+                done | git update-index -z --index-info
+            git read-tree --reset -u $EMPTY_TREE
+        )
+        git read-tree --reset "$to"
+        git diff-tree -r -z --no-renames --name-only --diff-filter=d "$from" "$to" |
+            git checkout-index --force --index -z --stdin
+    fi
+    printf '%s\n' "$epoch $stored" "$epoch $to" >"$STATE/journal"
+    rm -f "$STATE/built" "$STATE/writing"
+}
+
+is_current() {
+    [[ ! -e $STATE/writing && ! -e $STATE/built && -e $STATE/journal ]] &&
+        [[ $(<"$STATE/journal") == *"$EPOCH $TREE"* ]]
+}
+
+# Prints nothing if the files now build on $TREE. Otherwise "unbuilt", or "behind" and their last tree.
+catch_up() {
+    local epoch seen
+    # shellcheck disable=SC2046
+    [[ ! -e $STATE/writing ]] || write $(<"$STATE/writing")
+    if [[ ! -e $STATE/journal && (-e $STATE/built || -z $(ls -A)) ]]; then
+        echo unbuilt
+    elif [[ -e $STATE/built ]]; then
+        seen=$(git rev-parse "$(<"$STATE/built")^{tree}")
+        write "$seen" "$TREE" "$EPOCH" "$TREE"
+    elif ! is_current; then
+        read -r epoch seen < <(tail -n 1 "$STATE/journal" 2>/dev/null) || true
+        if [[ -n ${seen:-} && ! $epoch > $EPOCH ]] && git cat-file -e "$seen" 2>/dev/null; then
+            echo "behind $seen"
+        else # the journal was wiped, or is newer than what was stored: the files are all there is to go by
+            echo "$EPOCH $TREE" >"$STATE/journal"
+        fi
+    fi
+}
+
+# Sets the agent's HEAD and index, by writing git's files: running git there would run its hooks.
+point_head() {
+    [[ -d .git && ! -L .git ]] || rm -f .git
+    make_repository .git "$GIT_DIR/objects"
+    [[ -e .git/config ]] || printf '[user]\nname = Sayso\nemail = sayso@localhost\n' >.git/config
+    rm -rf .git/{MERGE_HEAD,index,index.lock,HEAD,rebase-merge,rebase-apply}
+    set_ref "heads/$BASE" "$BASE_COMMIT" || true
+    set_ref "remotes/origin/$BASE" "$BASE_COMMIT" || true
+    if set_ref "heads/$BRANCH" "$1"; then echo "ref: refs/heads/$BRANCH"; else echo "$1"; fi >.git/HEAD
+    (($# == 1)) || printf '%s\n' "${@:2}" >.git/MERGE_HEAD
+    cp -p "$GIT_INDEX_FILE" .git/index
+    echo "$BASE_COMMIT" >"$GIT_DIR/base"
+}
+
+set_ref() {
+    local file=.git/refs/$1
+    [[ -d ${file%/*} ]] || mkdir -p "${file%/*}"
+    echo "$2" >"$file"
+} 2>/dev/null
+
+settle() {
+    git read-tree --reset "$BASELINE"
+    point_head "$@"
+}
+
+# Prints the tree of the files. The index starts from $1, which keeps submodules and ignored files that
+# are tracked. What is left out is told on standard error.
+scan() {
+    local trouble path nested=()
+    [[ ! -e $GIT_INDEX_FILE.lock ]] || rm -f "$GIT_INDEX_FILE.lock"
+    git read-tree --reset "$1" || return
+    if ! trouble=$(git add --all --ignore-errors 2>&1) || [[ -n $trouble ]]; then
+        git read-tree --reset "$1" || return
+        while IFS= read -r -d '' path; do
+            [[ $path != */ ]] || { nested+=(":(exclude,literal)${path%/}"); echo "nested $path" >&2; }
+        done < <(git ls-files -z --others --exclude-standard)
+        git add --all --ignore-errors -- . ${nested[@]+"${nested[@]}"} || (($? == 1)) || return
+    fi
+    if [[ -e .gitmodules ]]; then
+        git ls-files --stage | { grep ^160000 || true; } | while IFS=$'\t' read -r _ path; do
+            [[ -z $(ls -A -- "$path" 2>/dev/null) ]] || echo "submodule $path" >&2
+        done
+    fi
+    git write-tree
+}
+
+# Bundles the given trees, without what the host holds.
+bundle() {
+    printf '# v2 git bundle\n-%s \n%s refs/sayso/tree\n\n' "$BASE_COMMIT" "$1"
+    printf '%s\n' "$@" "^$BASELINE" "^$TREE" | git pack-objects -q --revs --stdout
+} >"$STATE/bundle"
+
+snapshot() {
+    local tree
+    is_current || { echo stale; return; }
+    tree=$(scan "$BASELINE")
+    [[ $tree == "$TREE" ]] || bundle "$tree"
+    [[ $(<"$STATE/journal") == *"$EPOCH $tree" ]] || echo "$EPOCH $tree" >>"$STATE/journal"
+    echo "$tree"
+}
+
+# The same for files that are behind: they were last seen as the tree $1.
+snapshot_since() {
+    local tree
+    tree=$(scan "$1")
+    [[ $tree == "$1" ]] || bundle "$tree" "$1"
+    echo "$tree"
+}
+
+# The places that hold the most changed files, by count or by bytes, to name in an error.
+heaviest() {
+    git diff-index --cached -z --name-only --diff-filter=d "$BASELINE" | xargs -0 du -k -- |
+        awk -F '\t' '{ sub("/.*", "/", $2); size[$2] += $1 + 4 } END { for (p in size) print size[p], p }' |
+        sort -rn | awk 'NR <= 3' | cut -d ' ' -f 2-
+}

@@ -1,0 +1,192 @@
+"""The GitHub App: who it is, where it is installed, and its short-lived tokens."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import jwt
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from github_ops.api import Api, Rejected
+from github_ops.errors import BadCredentials, GitHubError, MissingPermission, NotFound, NotInstalled, Refused
+from github_ops.names import check_repo
+from github_ops.tokens import PERMISSIONS, Operation, Token, lacking
+
+API_URL = "https://api.github.com"
+SERVER_URL = "https://github.com"
+_JWT_LIFE = 540
+_JWT_REUSE = 300
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AppIdentity:
+    id: int
+    slug: str
+    name: str
+    client_id: str | None
+    url: str
+    permissions: Mapping[str, str]
+
+    @property
+    def login(self) -> str:
+        """The account that GitHub shows as the author of the App's writes."""
+        return f"{self.slug}[bot]"
+
+
+@dataclass(frozen=True)
+class Installation:
+    """`permissions` are those that the account has accepted, which may be fewer than the App asks for."""
+
+    id: int
+    account: str
+    permissions: Mapping[str, str]
+    all_repositories: bool
+    suspended: bool
+
+    def allows(self, operation: Operation) -> bool:
+        return lacking(self.permissions, operation) is None
+
+
+class GitHubApp:
+    """Make one per process and event loop, and `aclose` it. `private_key` is PEM text."""
+
+    def __init__(
+        self, app_id: int | str, private_key: str, api_url: str = API_URL, server_url: str = SERVER_URL
+    ) -> None:
+        self.app_id = str(app_id).strip()
+        self.server_url = server_url.strip().rstrip("/")
+        self._key = _parse_key(private_key)
+        self.api = Api(api_url)
+        self._jwt = ("", 0.0)
+        self._identity: AppIdentity | None = None
+        self._installation_ids: dict[str, int] = {}
+        self._revocations: set[asyncio.Task[None]] = set()
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*self._revocations)
+        await self.api.aclose()
+
+    @staticmethod
+    def scope(repo: str, operation: Operation) -> dict[str, Any]:
+        """Exactly what `token` would ask for. Mints nothing."""
+        name = check_repo(repo).partition("/")[2]
+        return {"repositories": [name], "permissions": dict(PERMISSIONS[operation])}
+
+    @asynccontextmanager
+    async def token(self, repo: str, operation: Operation) -> AsyncIterator[Token]:
+        """A new token, revoked however the block ends. Raises `NotInstalled` or `MissingPermission`."""
+        minting = asyncio.create_task(self._mint(repo, operation))
+        try:
+            # Shielded, so that a token that arrives after a cancellation is still revoked.
+            secret = await asyncio.shield(minting)
+            yield Token(repo, operation, f"{self.server_url}/{repo}.git", self.api, secret)
+        finally:
+            revocation = asyncio.create_task(self._revoke(repo, minting))
+            self._revocations.add(revocation)
+            revocation.add_done_callback(self._revocations.discard)
+            if minting.done():
+                await asyncio.shield(revocation)
+
+    async def identity(self) -> AppIdentity:
+        """Asked of GitHub once, then remembered."""
+        if self._identity is None:
+            try:
+                app = await self.api.get("/app", self._signed())
+            except NotFound:
+                raise BadCredentials(
+                    f"{self.api.url} knows no App {self.app_id}. Check GITHUB_APP_ID and GITHUB_API_URL."
+                ) from None
+            self._identity = AppIdentity(
+                id=app["id"],
+                slug=app["slug"],
+                name=app.get("name", app["slug"]),
+                client_id=app.get("client_id"),
+                url=app.get("html_url", ""),
+                permissions=app.get("permissions", {}),
+            )
+        return self._identity
+
+    async def installations(self) -> list[Installation]:
+        return [_installation(item) async for item in self.api.pages("/app/installations", self._signed())]
+
+    async def installation(self, repo: str) -> Installation:
+        """What the App has been granted on `repo`, as of now. Raises `NotInstalled`."""
+        try:
+            found = await self.api.get(f"/repos/{check_repo(repo)}/installation", self._signed())
+        except NotFound:
+            self._installation_ids.pop(repo.lower(), None)
+            raise NotInstalled(repo) from None
+        self._installation_ids[repo.lower()] = found["id"]
+        return _installation(found)
+
+    async def _mint(self, repo: str, operation: Operation) -> str:
+        scope = self.scope(repo, operation)
+        if known := self._installation_ids.get(repo.lower()):
+            with suppress(NotFound, Rejected):  # reinstalled or changed: the look-up below finds out which
+                return await self._request_token(known, scope)
+        installation = await self.installation(repo)
+        if installation.suspended:
+            raise Refused(
+                f"The GitHub App is suspended on {installation.account}. "
+                "An owner can lift that under Settings > GitHub Apps."
+            )
+        missing = lacking(installation.permissions, operation)
+        try:
+            return await self._request_token(installation.id, scope)
+        except (NotFound, Rejected) as error:
+            if missing:
+                raise MissingPermission(repo, *missing) from None
+            if isinstance(error, NotFound) or "repositor" in error.detail:
+                raise NotInstalled(repo) from None
+            raise
+
+    async def _request_token(self, installation: int, scope: Mapping[str, Any]) -> str:
+        path = f"/app/installations/{installation}/access_tokens"
+        return str((await self.api.post(path, self._signed(), scope))["token"])
+
+    async def _revoke(self, repo: str, minting: asyncio.Task[str]) -> None:
+        await asyncio.wait([minting])
+        if minting.cancelled() or minting.exception():
+            return
+        try:
+            await self.api.repeatable("DELETE", "/installation/token", minting.result())
+        except BadCredentials:
+            pass  # already revoked or expired
+        except GitHubError as error:
+            log.warning("A token for %s could not be revoked, and expires within the hour: %s", repo, error)
+
+    def _signed(self) -> str:
+        now = time.time()
+        if not 0 <= now - self._jwt[1] < _JWT_REUSE:
+            claims = {"iss": self.app_id, "iat": int(now) - 60, "exp": int(now) + _JWT_LIFE}
+            self._jwt = (jwt.encode(claims, self._key, algorithm="RS256"), now)
+        return self._jwt[0]
+
+
+def _parse_key(pem: str) -> RSAPrivateKey:
+    text = pem.strip("\ufeff \t\r\n").replace("\\n", "\n")
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm):
+        if isinstance(key := load_pem_private_key(text.encode(), password=None), RSAPrivateKey):
+            return key
+    raise BadCredentials(
+        "GITHUB_APP_PRIVATE_KEY is not an unencrypted RSA key in PEM form. "
+        "Generate one in the App's settings on GitHub, under Private keys."
+    )
+
+
+def _installation(item: Mapping[str, Any]) -> Installation:
+    return Installation(
+        id=item["id"],
+        account=(item.get("account") or {}).get("login", ""),
+        permissions=item.get("permissions", {}),
+        all_repositories=item.get("repository_selection") == "all",
+        suspended=bool(item.get("suspended_at")),
+    )

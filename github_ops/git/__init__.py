@@ -1,0 +1,1 @@
+"""Git on the host: bare repositories only, which no sandbox can write to."""

@@ -1,0 +1,107 @@
+"""One bare copy of each repository, shared by all threads."""
+
+import asyncio
+import secrets
+from pathlib import Path
+
+from github_ops.api import RETRY_PAUSES
+from github_ops.errors import GitError, HistoryLost
+from github_ops.git import folders, remote
+from github_ops.git.command import Git, make_bare
+from github_ops.names import check_object_id
+from github_ops.tokens import Token
+
+FETCH_TIMEOUT = 1800.0
+_MOST_PACKS = 24
+# Objects arrive as whole packs, never one by one, so a commit that is here has its history here.
+# They are readable by all because a sandbox that mounts them runs as another user.
+_CONFIG = {"fetch.unpackLimit": "1", "core.sharedRepository": "0644"}
+
+
+class Mirror:
+    """Every commit that was ever fetched stays pinned, so that no force-push can orphan a bundle."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.objects = path / "objects"
+        self._git = Git(path)
+        self._lock_file = path.with_suffix(".lock")
+        self._queue = asyncio.Lock()  # so that only one task of this process polls the lock file
+
+    async def open(self) -> str:
+        """Makes it if need be. Returns an id that changes whenever it is made anew."""
+        if made := folders.read_seal(self.path):
+            return made
+        async with self._queue, folders.locked(self._lock_file):
+            return await asyncio.to_thread(self._make)
+
+    def has(self, commit: str) -> bool:
+        """Whether the commit is pinned. False does not mean that it is absent."""
+        return (self.path / "refs/pins" / check_object_id(commit)).exists()
+
+    async def fetch(self, token: Token, *commits: str) -> None:
+        """Gets and pins these commits. Raises `HistoryLost` if GitHub no longer has one."""
+        await self.open()
+        if all(map(self.has, commits)):
+            return
+        async with self._queue, folders.locked(self._lock_file) as lock:
+            if wanted := [f"{c}:refs/pins/{c}" for c in dict.fromkeys(commits) if not self.has(c)]:
+                packs = await asyncio.to_thread(self._sweep)
+                await self._fetch(token, wanted, lock)
+                if packs >= _MOST_PACKS:
+                    await self._git.run("repack", "-dqn", "--geometric=2", config=_CONFIG, keep_open=[lock])
+
+    async def is_empty_upstream(self, token: Token) -> bool:
+        await self.open()
+        return not await remote.has_branches(self._git, token)
+
+    async def prune(self, idle_seconds: float) -> bool:
+        """Deletes it if it has gone unused for that long."""
+        async with self._queue, folders.locked(self._lock_file):
+            if folders.idle_seconds(self.path) < idle_seconds:
+                return False
+            await asyncio.to_thread(folders.remove, self.path)
+            return True
+
+    async def _fetch(self, token: Token, refspecs: list[str], lock: int) -> None:
+        for pause in (*RETRY_PAUSES, None):
+            done = await self._git.run(
+                *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
+                *(token.git_url, *refspecs),
+                config=_CONFIG | token.git_config(),
+                ok=None,
+                timeout=FETCH_TIMEOUT,
+                keep_open=[lock],
+            )
+            if done.code == 0:
+                return
+            if "not our ref" in done.stderr or "unadvertised object" in done.stderr:
+                raise HistoryLost(
+                    f"GitHub no longer has the commit of {token.repo} that this work builds on, "
+                    "which a force-push removed. Push that commit to any branch, or start a new thread."
+                )
+            if "No space left" in done.stderr:
+                raise GitError(f"The disk is too full to hold a copy of {token.repo}. Free some space.")
+            if refused := remote.refusal(token, done.stderr):
+                raise refused
+            if pause is None:
+                raise remote.unavailable(token, done.stderr)
+            await asyncio.sleep(pause)
+
+    def _make(self) -> str:
+        if made := folders.read_seal(self.path):
+            return made
+        folders.remove(self.path)
+        make_bare(self.path)
+        for folder in (self.objects, *self.objects.iterdir()):
+            folder.chmod(0o755)
+        made = secrets.token_hex(8)
+        folders.seal(self.path, made)
+        return made
+
+    def _sweep(self) -> int:
+        """Clears what a killed git left, and counts the packs. A live git would still hold the lock."""
+        for pattern in ("*.lock", "refs/pins/*.lock", "objects/pack/*tmp*", "objects/pack/*.keep"):
+            for leftover in self.path.glob(pattern):
+                leftover.unlink(missing_ok=True)
+        return len(list(self.objects.glob("pack/*.pack")))

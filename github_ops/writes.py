@@ -1,0 +1,155 @@
+"""Everything that changes GitHub. Each function tries once, with a token that its caller minted.
+
+`Uncertain` means that it may have happened. Any other error means that it did not.
+"""
+
+import re
+from typing import Any
+
+from github_ops.api import Rejected
+from github_ops.errors import (
+    BranchMoved,
+    GitError,
+    GitHubError,
+    MissingPermission,
+    NoSuchBase,
+    NotFound,
+    ProtectedBranch,
+    PullRequestExists,
+    Refused,
+    RulesetViolation,
+    SecretDetected,
+    SignatureRequired,
+    Uncertain,
+)
+from github_ops.git import remote
+from github_ops.git.history import History
+from github_ops.git.staging import Staging
+from github_ops.names import BRANCH_PREFIX, check_branch, check_object_id
+from github_ops.records import Comment, PullRequest, with_marker
+from github_ops.tokens import Token
+
+
+async def push(token: Token, staging: Staging, *, branch: str, old: str | None, new: str) -> None:
+    """Moves a `sayso/...` branch forward from `old` (None: creates it) to `new`. Fine if it is there already."""
+    ref = f"refs/heads/{_own(branch)}"
+    check_object_id(new)
+    # A lease alone would let git overwrite the expected head with a commit that does not contain it.
+    if old and not await History(staging).is_ancestor(check_object_id(old), new):
+        raise Refused(f"Pushing {new[:7]} would drop commits from `{branch}`. Merge the branch in first.")
+    if (await token.api.get(f"/repos/{token.repo}", token.secret))["default_branch"] == branch:
+        raise Refused(f"`{branch}` is the default branch of {token.repo}, and Sayso never pushes to that.")
+    try:
+        done = await staging.git.run(
+            *("push", "--porcelain", f"--force-with-lease={ref}:{old or ''}", token.git_url, f"{new}:{ref}"),
+            config=token.git_config(),
+            ok=None,
+        )
+    except GitError as error:
+        raise Uncertain(f"The push may have happened: look before repeating it. {error}") from None
+    if done.code:
+        raise _push_failure(token, branch, done.stdout.decode(errors="replace"), token.scrub(done.stderr))
+
+
+async def open_pull_request(
+    token: Token, *, branch: str, base: str, title: str, body: str, draft: bool = False
+) -> PullRequest:
+    """Raises `PullRequestExists` if the branch has an open one, which `Reads.find_pull_request` gives."""
+    request = {"head": _own(branch), "base": check_branch(base), "title": title, "body": body, "draft": draft}
+    try:
+        return PullRequest.parse(await _write(token, "/pulls", request))
+    except Rejected as error:
+        raise _pull_request_failure(token.repo, branch, base, error) from None
+
+
+async def comment(
+    token: Token, *, number: int, body: str, marker: str, reply_to: int | None = None
+) -> Comment:
+    """Comments on a pull request, or answers a `Comment.reply_to`. `Reads.find_comment` finds `marker`."""
+    request = {"body": with_marker(body, marker)}
+    if reply_to is None:
+        made = await _write(token, f"/issues/{number:d}/comments", request)
+        return Comment.parse("conversation", number, made)
+    try:
+        made = await _write(token, f"/pulls/{number:d}/comments/{reply_to:d}/replies", request)
+    except NotFound:
+        raise NotFound(
+            f"Pull request #{number} has no comment on a line with the id {reply_to}. "
+            "Use a `reply_to` from its feedback, or leave it out to write in the conversation."
+        ) from None
+    return Comment.parse("line", number, made)
+
+
+def _own(branch: str) -> str:
+    if not check_branch(branch).startswith(BRANCH_PREFIX):
+        raise Refused(f"Sayso writes only to branches named {BRANCH_PREFIX}..., and `{branch}` is not one.")
+    return branch
+
+
+async def _write(token: Token, path: str, request: dict[str, Any]) -> Any:
+    try:
+        return await token.api.write(f"/repos/{token.repo}{path}", token.secret, request)
+    except Rejected as error:
+        if "not accessible by integration" in error.detail:
+            raise MissingPermission(token.repo, "pull_requests", "write") from None
+        raise
+
+
+def _pull_request_failure(repo: str, branch: str, base: str, error: Rejected) -> GitHubError:
+    if "already exists" in error.detail:
+        return PullRequestExists(f"`{branch}` has an open pull request already. Push to it instead.")
+    if "No commits between" in error.detail:
+        return Refused(f"`{base}` holds all of `{branch}` already, so there is no pull request to open.")
+    if "base is invalid" in error.detail:
+        return NoSuchBase(repo, base)
+    if "head is invalid" in error.detail:
+        return BranchMoved(f"`{branch}` is not on GitHub. Publish again to push it first.")
+    if "draft" in error.detail.lower():
+        return Refused(f"{repo} does not support draft pull requests. Turn the draft setting off.")
+    return error
+
+
+def _push_failure(token: Token, branch: str, stdout: str, stderr: str) -> GitHubError:
+    verdict = re.search(r"^!\t\S+\t(\[(?:remote )?rejected\].*)", stdout, re.MULTILINE)
+    if verdict:
+        lines = (
+            line.removeprefix("remote:").strip() for line in stderr.splitlines() if line[:7] == "remote:"
+        )
+        return _rejection(token.repo, branch, " ".join(filter(None, [*lines, verdict[1]])))
+    if refused := remote.refusal(token, stderr):
+        return refused
+    # Git says this of its first request, which only lists the branches.
+    if "unable to access" in stderr and "RPC failed" not in stderr:
+        return remote.unavailable(token, stderr)
+    return Uncertain("GitHub's answer to the push was lost. It may have happened: look before repeating it.")
+
+
+def _rejection(repo: str, branch: str, said: str) -> GitHubError:
+    lowered, quoted = said.lower(), f"GitHub said: {said[:600]}"
+    if "to create or update workflow" in lowered:
+        return MissingPermission(repo, "workflows", "write")
+    if re.search(r"push protection|contain secrets", lowered):
+        return SecretDetected(
+            f"GitHub's push protection found a secret in the commits. Take it out and publish again. {quoted}"
+        )
+    if re.search(r"verified signatures|must be signed", lowered):
+        return SignatureRequired(
+            f"{repo} takes only commits with a verified signature. The operator can give Sayso an SSH "
+            "signing key, registered on the committer's GitHub account."
+        )
+    if "gh013" in lowered:
+        return RulesetViolation(
+            f"A ruleset of {repo} forbids this push to `{branch}`. An admin can exempt the App or "
+            f"{BRANCH_PREFIX}** under Settings > Rules. {quoted}"
+        )
+    if "gh006" in lowered or "protected branch" in lowered:
+        return ProtectedBranch(
+            f"`{branch}` is a protected branch of {repo}. An admin can leave {BRANCH_PREFIX}** out of the "
+            f"rule under Settings > Branches. {quoted}"
+        )
+    if re.search(r"stale info|fetch first|non-fast-forward|but expected|already exists", lowered):
+        return BranchMoved(
+            f"Someone changed `{branch}` after this push was prepared, so nothing was pushed. "
+            "Publish again to include their commits."
+        )
+    return Refused(f"GitHub refused the push to `{branch}`. {quoted}")
