@@ -32,7 +32,7 @@ def key_from_text(text: str) -> Ed25519PublicKey:
 
 def fingerprint(text: str) -> str:
     """A short name for a key, for messages and file names."""
-    return hashlib.sha256(base64.b64decode(text)).hexdigest()[:16]
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:16]
 
 
 def strict_base64(text: str) -> bytes:

@@ -42,12 +42,20 @@ class Keys:
     def for_new_chain(self) -> Ed25519PrivateKey:
         return self.current() or make_key(self.file)
 
+    def after_rotation(self, signer: str) -> Ed25519PrivateKey | None:
+        """The current key, once a rotation to `signer` that was recorded but cut short is finished."""
+        if not self.configured:
+            try:
+                with suppress(FileNotFoundError):  # there was none, or another process finished it
+                    if self._staged(signer).exists():
+                        self._staged(signer).replace(self.file)
+            except OSError as error:
+                raise ConfigError(f"{self.file} cannot be replaced: {error.strerror}.") from None
+        return self.current()
+
     def for_chain(self, signer: str) -> Ed25519PrivateKey:
-        """The private half of `signer`. Finishes a rotation that was recorded but cut short."""
-        if not self.configured and self._staged(signer).exists():
-            with suppress(FileNotFoundError):  # another process finished it first
-                self._staged(signer).replace(self.file)
-        key = self.current()
+        """The private half of `signer`."""
+        key = self.after_rotation(signer)
         if key is None:
             raise ConfigError(
                 f"The receipts are signed with the key {fingerprint(signer)}, but {self.file} is missing and "
@@ -55,19 +63,17 @@ class Keys:
                 "from a backup, or set SAYSO_SIGNING_KEY to the key; all workers need the same one."
             )
         if signer_of(key) != signer:
+            source = "SAYSO_SIGNING_KEY" if self.configured else self.file
             raise ConfigError(
-                f"The receipts are signed with the key {fingerprint(signer)}, but "
-                f"{'SAYSO_SIGNING_KEY' if self.configured else self.file} holds {fingerprint(signer_of(key))}, "
-                "which is another key or a retired one. Set SAYSO_SIGNING_KEY to the chain's current key on "
-                "every worker, and restart them."
+                f"The receipts are signed with the key {fingerprint(signer)}, but {source} holds "
+                f"{fingerprint(signer_of(key))}, which is another key or a retired one. Set "
+                "SAYSO_SIGNING_KEY to the chain's current key on every worker, and restart them."
             )
         return key
 
-    def stage(self) -> Ed25519PrivateKey:
-        """A new key, safely on disk where `for_chain` will look once the chain names it."""
-        key = Ed25519PrivateKey.generate()
+    def stage(self, key: Ed25519PrivateKey) -> None:
+        """Puts a new key where `after_rotation` will look once the chain names it."""
         _write_once(self._staged(signer_of(key)), key)
-        return key
 
     def _staged(self, signer: str) -> Path:
         return self.file.with_name(f"signing-key.{fingerprint(signer)}.pem")

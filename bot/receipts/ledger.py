@@ -14,21 +14,19 @@ from sqlalchemy import select, text
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.errors import ConfigError
+from bot.receipts.columns import COLUMNS, columns_of
 from bot.receipts.draft import Draft, Redactor
 from bot.receipts.format import NO_HASH, VERSION, Json, entry_hash
 from bot.receipts.keys import Keys, make_key, signer_of
-from bot.receipts.receipt import people_of
 from bot.store import Database, blobs
 from bot.store.tables import Entry
 
 if TYPE_CHECKING:
     from bot.config import Settings
 
-_COLUMNS = [column.name for column in Entry.__table__.columns]
 _LOCK = text(f"SELECT pg_advisory_xact_lock({0x5A151})")
 _HEAD = text("SELECT seq, hash, signer FROM entries ORDER BY seq DESC LIMIT 1")
-_INSERT = text(f"INSERT INTO entries ({', '.join(_COLUMNS)}) VALUES (:{', :'.join(_COLUMNS)})")
-_LONGEST_INDEXED = 400  # Postgres refuses to index much more
+_INSERT = text(f"INSERT INTO entries ({', '.join(COLUMNS)}, line) VALUES (:{', :'.join(COLUMNS)}, :line)")
 
 
 class Appended(NamedTuple):
@@ -66,29 +64,37 @@ class Ledger:
         return await self._write(session, await self._hold_head(session), fields)
 
     async def rotate(self, new_key_file: Path | None = None) -> None:
-        """Hands the chain to the key in that file, which is made if absent; by default to a new one at home."""
+        """Hands the chain to a new key. The key is on disk before the handover is, so a crash loses nothing.
+
+        With SAYSO_SIGNING_KEY it is the one in `new_key_file`, made if absent; otherwise it is kept at home.
+        """
         if self._keys.configured and new_key_file is None:
             raise ConfigError(
                 "The key comes from SAYSO_SIGNING_KEY, which Sayso cannot change. Name a file for the new "
                 "key with --new-key FILE; it is made if it does not exist."
             )
-        if new_key_file:
-            new = await asyncio.to_thread(make_key, new_key_file)
-        else:
-            new = await asyncio.to_thread(self._keys.stage)
+        new = (
+            await asyncio.to_thread(make_key, new_key_file) if new_key_file else Ed25519PrivateKey.generate()
+        )
         async with self._database.transaction() as session:
             head = await self._hold_head(session)
             retired = await session.scalars(select(Entry.signer).filter_by(status="retired"))
             if signer_of(new) in {self.signer, *retired}:
                 raise ConfigError(f"The key in {new_key_file} has been used already. Name a new file.")
+            if not self._keys.configured:
+                await asyncio.to_thread(self._keys.stage, new)
             handover = {"type": "key", "status": "retired", "next_key": signer_of(new)}
             head = await self._write(session, head, handover)
             await self._write(session, head, {"type": "key", "status": "adopted"}, new)
-        self._use(new if new_key_file else await asyncio.to_thread(self._keys.for_chain, signer_of(new)))
+        if not self._keys.configured:
+            await asyncio.to_thread(self._keys.for_chain, signer_of(new))
+        self._use(new)
 
-    async def follow_rotation(self, session: AsyncSession) -> None:
-        """Takes up the chain's current key, if another process has rotated it."""
-        await self._head(session)
+    async def current_signer(self) -> str:
+        """The public key, after taking up any rotation by another process. Raises ConfigError if it cannot."""
+        async with self._database.read() as session:
+            await self._head(session)
+        return self.signer
 
     def seal(self, message: bytes) -> bytes:
         """A tag that only the holders of the current key can compute. It is no signature of an entry."""
@@ -133,24 +139,8 @@ def signed_row(key: Ed25519PrivateKey, head: Appended, fields: Mapping[str, Any]
     }
     entry["hash"] = entry_hash(entry)
     entry["sig"] = base64.b64encode(key.sign(entry["hash"].encode())).decode()
-    return {
-        **{
-            name: _indexed(entry.get(name))
-            for name in ("type", "receipt", "run", "thread", "requester", "kind")
-        },
-        "seq": entry["seq"],
-        "hash": entry["hash"],
-        "signer": entry["key"],
-        "at": at.timestamp(),
-        "people": _indexed(" ".join(people_of(entry))),
-        "repo": _indexed(str(entry.get("repo", "")).lower()),
-        "status": "started" if entry["type"] == "intent" else _indexed(entry.get("status")),
-        "line": json.dumps(entry, separators=(",", ":")),  # ASCII, so that no editor or terminal alters it
-    }
-
-
-def _indexed(value: Any) -> str | None:
-    return str(value).replace("\0", "\ufffd")[:_LONGEST_INDEXED] if value else None
+    line = json.dumps(entry, separators=(",", ":"))  # ASCII, so that no editor or terminal alters it
+    return dict(zip(COLUMNS, columns_of(entry), strict=True), line=line)
 
 
 async def _agree_on_first_key(database: Database, signer: str) -> None:

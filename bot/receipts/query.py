@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, and_, exists, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import InstrumentedAttribute, aliased
 
+from bot.errors import ConfigError, SaysoError
 from bot.receipts.receipt import Json, Receipt
 from bot.store.tables import Entry
 
@@ -62,11 +63,16 @@ async def run_entries(session: AsyncSession, run: str) -> list[Json]:
     return [json.loads(line) for line in lines]
 
 
-async def ids_starting(session: AsyncSession, prefix: str, limit: int) -> list[str]:
-    following = select(Entry.receipt).where(Entry.receipt >= prefix).distinct().order_by(Entry.receipt)
-    return [
-        each for each in await session.scalars(following.limit(limit)) if each and each.startswith(prefix)
-    ]
+async def find_receipt(session: AsyncSession, typed: str) -> Receipt:
+    """By its id, or by the start of it, with or without `rcpt_`."""
+    for start in (typed, typed.lower(), f"rcpt_{typed.lower()}") if typed else ():
+        following = select(Entry.receipt).where(Entry.receipt >= start).distinct().order_by(Entry.receipt)
+        ids = [each for each in await session.scalars(following.limit(2)) if each and each.startswith(start)]
+        if len(ids) == 1 or start in ids:
+            return (await _fold(session, ids[:1]))[0]
+        if ids:
+            raise ConfigError(f"More than one receipt starts with {typed!r}. Give more of the id.")
+    raise ConfigError(f"There is no receipt {typed[:80]!r}. `sayso audit list` shows their ids.")
 
 
 async def repositories(session: AsyncSession) -> list[str]:
@@ -75,12 +81,15 @@ async def repositories(session: AsyncSession) -> list[str]:
 
 
 async def _fold(session: AsyncSession, ids: Sequence[str]) -> list[Receipt]:
-    entries: dict[str, list[Json]] = {each: [] for each in ids}
+    lines: dict[str, list[str]] = {each: [] for each in ids}
     for start in range(0, len(ids), 500):
         chosen = select(Entry.receipt, Entry.line).where(Entry.receipt.in_(ids[start : start + 500]))
-        for receipt, line in await session.execute(chosen.order_by(Entry.seq)):
-            entries[str(receipt)].append(json.loads(line))
-    return [Receipt.fold(each) for each in entries.values()]
+        for receipt, line in await session.execute(chosen.order_by(Entry.receipt, Entry.seq)):
+            lines[str(receipt)].append(line)
+    try:
+        return [Receipt.fold([json.loads(line) for line in each]) for each in lines.values()]
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise SaysoError("An entry in the database is damaged. `sayso audit verify` names it.") from None
 
 
 async def _conditions(session: AsyncSession, wanted: Filter) -> list[ColumnElement[bool]]:

@@ -78,13 +78,6 @@ def web_address(value: Any) -> str | None:
     return value if isinstance(value, str) and re.fullmatch(r"https?://[!#-;=?-{}~]+", value) else None
 
 
-def people_of(entry: Mapping[str, Any]) -> list[str]:
-    """Who asked and who decided."""
-    authority = entry.get("authority") or {}
-    people = (entry.get("requester"), *(authority.get("approvers") or ()), authority.get("denied_by"))
-    return sorted({str(person) for person in people if person})
-
-
 def summarise(action: Mapping[str, Any]) -> str:
     """One line of plain text on an action. It holds people's words: escape it for wherever it goes."""
     line = visible(" ".join(_describe(action)[: SUMMARY_CHARACTERS * 20].split()))

@@ -20,6 +20,7 @@ from bot.receipts.format import (
 )
 
 MAX_OPEN_INTENTS = 10_000  # remembered at once, so that memory has a bound whatever the input
+_BLANK = " \t\r\n\ufeff\xa0\u200b\x1a"  # what editors leave around a line
 
 
 class BrokenChain(SaysoError):
@@ -53,11 +54,20 @@ class Verifier:
     def feed(self, lines: Iterable[str]) -> None:
         """Raises BrokenChain at the first bad line."""
         for line in lines:
-            self._lines += 1
-            if len(line) > MAX_LINE_BYTES:
-                self._fail(f"cannot be read: the line is over {MAX_LINE_BYTES // 2**20} MiB")
-            if text := line.strip(" \t\r\n\ufeff\xa0"):
-                self._check(self._parse(text))
+            if len(line) > MAX_LINE_BYTES or line.strip(_BLANK):
+                self.check(line)
+            else:
+                self._lines += 1
+
+    def check(self, line: str) -> Json:
+        """The entry on the next line, or BrokenChain."""
+        self._lines += 1
+        if len(line) > MAX_LINE_BYTES:
+            self._fail(f"cannot be read: the line is over {MAX_LINE_BYTES // 2**20} MiB")
+        entry = self._parse(line.strip(_BLANK))
+        self._check(entry)
+        entry["hash"] = self.head
+        return entry
 
     def finish(self, trusted: str) -> None:
         """The trusted key must have signed the last entry, whose hash covers all before it."""
@@ -72,8 +82,8 @@ class Verifier:
             raise BrokenChain(
                 1,
                 f"Entry 1 and those after it are not proven: the chain ends under the key "
-                f"{fingerprint(self._signer)}, not {fingerprint(trusted)}. It is forged, or this is the wrong "
-                f"key. An export from before a rotation needs `sayso audit key --entry {self.entries}`.",
+                f"{fingerprint(self._signer)}, not {fingerprint(trusted)}. It is forged, or the key is wrong. "
+                f"An export from before a rotation needs `sayso audit key --entry {self.entries}`.",
             )
         if self._awaited:
             raise BrokenChain(

@@ -1,0 +1,348 @@
+"""`sayso audit`. Each command imports what it needs when it runs, so that verifying starts fast."""
+
+import json
+import re
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+
+from bot.errors import ConfigError, SaysoError
+
+if TYPE_CHECKING:
+    from bot.config import Settings
+    from bot.receipts import Filter, Receipt, Verifier
+    from bot.receipts.stored import StoredChain
+    from bot.store import Database
+
+app = typer.Typer(help="List, export and verify receipts.", no_args_is_help=True, rich_markup_mode=None)
+
+T = TypeVar("T")
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Repo = Annotated[str | None, typer.Option(help="Only this repository: owner/name.")]
+Since = Annotated[str | None, typer.Option(help="An age (7d), a date (2026-03-31) or a time, in UTC.")]
+
+_PAGE = 1000
+
+
+class Format(StrEnum):
+    JSONL = "jsonl"
+    CSV = "csv"
+
+
+@app.command("list")
+def list_receipts(
+    repo: Repo = None,
+    person: Annotated[str | None, typer.Option(help="The Slack id of who asked, approved or denied.")] = None,
+    kind: Annotated[str | None, typer.Option(help="bash, network, commit, push, pull_request, ...")] = None,
+    status: Annotated[str | None, typer.Option(help="succeeded, failed, unknown, denied, ...")] = None,
+    run: Annotated[str | None, typer.Option(help="A run's id.")] = None,
+    thread: Annotated[str | None, typer.Option(help="A thread's id.")] = None,
+    since: Since = None,
+    until: Annotated[str | None, typer.Option(help="Like --since. A date includes that day.")] = None,
+    limit: Annotated[int, typer.Option(min=0, help="How many at most; 0 for all.")] = 100,
+    as_json: AsJson = False,
+) -> None:
+    """List receipts, newest first."""
+    from bot.receipts import terminal
+    from bot.receipts.typed import FIELDS, parse_filter
+
+    typed = (repo, person, kind, status, run, thread, since, until)
+    wanted = parse_filter(dict(zip(FIELDS, typed, strict=True)), "--")
+
+    async def work(database: "Database", _settings: "Settings") -> None:
+        count = 0
+        async for page in _pages(database, wanted, limit):
+            if as_json:
+                items = ",\n".join(json.dumps(terminal.as_json(each)) for each in page)
+                sys.stdout.write((",\n" if count else "[\n") + items)
+            else:
+                _print(terminal.table(page, headings=not count))
+            count += len(page)
+        if as_json:
+            _print(["\n]" if count else "[]"])
+        elif not count:
+            _print(["No receipts match." if any(typed) else "There are no receipts yet."])
+
+    _with_database(work)
+
+
+@app.command()
+def show(
+    name: Annotated[str, typer.Argument(metavar="ID", help="A receipt's id or its start, or a run's id.")],
+    diff: Annotated[bool, typer.Option("--diff", help="Print only the diff that the card showed.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Tell one receipt's story, or a run's."""
+    from bot.receipts import Filter, receipts_of, terminal
+    from bot.receipts.diffs import shown_diff
+    from bot.receipts.query import find_receipt, run_entries
+    from bot.receipts.receipt import visible
+    from bot.receipts.story import details
+
+    name = visible(name.strip(" \t\r\n`'\""))
+
+    async def work(database: "Database", _settings: "Settings") -> None:
+        async with database.read() as session:
+            if not diff and (starts := await run_entries(session, name)):
+                receipts = (await receipts_of(session, Filter(run=name), limit=100_000))[::-1]
+                if as_json:
+                    return _print(
+                        [json.dumps({"run": starts, "receipts": [*map(terminal.as_json, receipts)]})]
+                    )
+                for entry in starts:
+                    facts = {key: entry.get(key) for key in ("at", "requester", "repo", "link")}
+                    _print(terminal.section(name, details(facts | entry.get("enabled", {}))))
+                return _print(["", *terminal.table(receipts)])
+            receipt = await find_receipt(session, name)
+            if not diff:
+                return _print(
+                    [json.dumps(terminal.as_json(receipt))] if as_json else terminal.telling(receipt)
+                )
+            shown = await shown_diff(session, receipt)
+        if shown is None or shown.data is None:
+            raise SaysoError(shown.problem if shown else "This receipt's card showed no diff.")
+        return _print([visible(shown.data.decode(errors="replace"), keep="\n\t").removesuffix("\n")])
+
+    _with_database(work)
+
+
+@app.command()
+def export(
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="Only jsonl can be verified.")
+    ] = Format.JSONL,
+) -> None:
+    """Write the whole chain to standard output, oldest first."""
+    chain = _chain(_settings())
+    chain.head()
+    lines = (str(row[-1]) for row in chain.rows())
+    if form is Format.CSV:
+        from bot.receipts.spreadsheet import write_csv
+
+        sys.stdout.reconfigure(encoding="utf-8", newline="")  # type: ignore[union-attr]
+        write_csv(lines, sys.stdout)
+    else:
+        from bot.receipts.receipt import visible
+
+        _print(map(visible, lines))  # which changes nothing in an undamaged line
+
+
+@app.command()
+def key(
+    entry: Annotated[
+        int | None, typer.Option(min=1, max=2**53, help="The key that signed this entry, for an old export.")
+    ] = None,
+) -> None:
+    """Print the public key, in PEM form."""
+    from bot.receipts.files import public_pem
+
+    settings = _settings()
+    signer = _chain(settings).signer_at(entry) if entry else _own_key(settings)
+    if signer is None:
+        raise ConfigError(f"--entry: the chain has no entry {entry}.")
+    sys.stdout.write(public_pem(signer))
+
+
+@app.command()
+def verify(
+    file: Annotated[Path | None, typer.Argument(help="An export, or - for standard input.")] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="PEM_FILE", help="The public key. Default: this installation's.")
+    ] = None,
+    head: Annotated[
+        str | None, typer.Option(metavar="HASH", help="A hash that the chain must contain, as on a card.")
+    ] = None,
+) -> None:
+    """Check the database, or an export. Exits with 1 and names the first bad entry."""
+    from bot.receipts.files import lines_of, read_public_key
+    from bot.receipts.verifier import Verifier
+
+    verifier = Verifier(must_contain=None if head is None else _parse_head(head))
+    trusted = read_public_key(key) if key else _own_key(_settings(), "Give the public key with --key. ")
+    if file:
+        verifier.feed(lines_of(file))
+        if not verifier.entries and not head:
+            raise SaysoError(f"Entry 1 is missing: {file} is empty, so there is nothing to verify.")
+    else:
+        from bot.receipts.stored import verify_rows
+
+        verify_rows(verifier, _chain(_settings()).rows())
+    verifier.finish(trusted)
+    _print(_verdict(verifier, trusted, head))
+
+
+@app.command()
+def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -> None:
+    """Compare receipts with what GitHub says the App did. Exits with 1 on a difference."""
+    from dataclasses import asdict
+
+    from bot.receipts import Ledger
+    from bot.receipts.reconcile import Report, reconcile
+    from bot.receipts.typed import parse_filter
+    from github_ops.app import GitHubApp
+
+    wanted = parse_filter({"repo": repo, "since": since}, "--")
+
+    async def work(database: "Database", settings: "Settings") -> Report:
+        if problems := [text for name, text in settings.problems().items() if name.startswith("GITHUB_")]:
+            raise ConfigError("\n".join(problems))
+        ledger = await Ledger.open(database, settings)
+        github = GitHubApp(
+            settings.github_app_id,
+            settings.github_app_private_key,
+            settings.github_api_url,
+            settings.github_server_url,
+        )
+        try:
+            return await reconcile(database, ledger, github, repo=wanted.repo, since=wanted.since)
+        finally:
+            await github.aclose()
+
+    report = _with_database(work)
+    _print([json.dumps({"agrees": report.agrees, **asdict(report)})] if as_json else report.lines())
+    raise typer.Exit(0 if report.agrees else 1)
+
+
+@app.command("rotate-key")
+def rotate_key(
+    new_key: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The new private key, made if absent. For SAYSO_SIGNING_KEY."),
+    ] = None,
+) -> None:
+    """Hand the chain to a new signing key."""
+    from bot.receipts import Ledger
+    from bot.receipts.format import fingerprint
+
+    async def work(database: "Database", settings: "Settings") -> None:
+        ledger = await Ledger.open(database, settings)
+        old = ledger.signer
+        await ledger.rotate(new_key)
+        _print(
+            [f"The key {fingerprint(old)} is retired, and {fingerprint(ledger.signer)} signs from now on."]
+        )
+        if settings.signing_key:
+            _print(
+                [f"Nothing can be approved until SAYSO_SIGNING_KEY is the key in {new_key} on every worker."]
+            )
+        _print(["Back up the new key, and give auditors the output of `sayso audit key`."])
+
+    _with_database(work)
+
+
+@app.command()
+def link() -> None:
+    """Print a link that opens every receipt in the web viewer, for an hour."""
+    from bot.receipts import Ledger
+    from bot.web.passes import viewer_link
+
+    async def work(database: "Database", settings: "Settings") -> None:
+        host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
+        listener = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
+        _print([viewer_link(await Ledger.open(database, settings), settings.public_url or listener, None)])
+
+    _with_database(work)
+
+
+def _settings() -> "Settings":
+    from bot.config import load_settings
+
+    return load_settings()
+
+
+def _chain(settings: "Settings") -> "StoredChain":
+    from bot.receipts.stored import StoredChain
+
+    return StoredChain(settings.database_url or settings.home / "sayso.db")
+
+
+def _own_key(settings: "Settings", advice: str = "") -> str:
+    """From the private key, never from the database alone: whoever rewrote that would choose the answer."""
+    from bot.receipts.keys import Keys, signer_of
+
+    keys, chain = Keys(settings), _chain(settings)
+    try:
+        absent = isinstance(chain.location, Path) and not chain.location.exists()
+        head = None if absent else chain.head()
+        found = keys.after_rotation(head[1]) if head else keys.current()
+        if found is None:
+            raise ConfigError(f"{keys.file} is missing and SAYSO_SIGNING_KEY is not set, so there is no key.")
+    except ConfigError as error:
+        raise ConfigError(f"{advice}{error}") from None
+    return signer_of(found)
+
+
+def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from sqlalchemy.exc import DBAPIError
+
+    from bot.store import Database, database_url
+
+    settings = _settings()
+    _chain(settings).head()  # explains an absent database, and makes none
+
+    async def run() -> T:
+        database = Database(database_url(settings.home, settings.database_url))
+        try:
+            return await work(database, settings)
+        except DBAPIError as error:
+            raise SaysoError(f"The database failed: {error.orig}. Fix that and try again.") from None
+        finally:
+            await database.close()
+
+    return asyncio.run(run())
+
+
+async def _pages(database: "Database", wanted: "Filter", limit: int) -> AsyncIterator[list["Receipt"]]:
+    from dataclasses import replace
+
+    from bot.receipts import receipts_of
+
+    left = limit or sys.maxsize
+    while left:
+        size = min(left, _PAGE)
+        async with database.read() as session:
+            page = await receipts_of(session, wanted, limit=size + 1)
+        if page:
+            yield page[:size]
+        if len(page) <= size:
+            return
+        left, wanted = left - size, replace(wanted, before=page[size - 1].seq)
+    typer.echo(f"These are the newest {limit}. There are more: --limit 0 lists all.", err=True)
+
+
+def _parse_head(text: str) -> str:
+    digits = text.strip(" \t\r\n`'\".…").lower()
+    if not re.fullmatch("[0-9a-f]{12,64}", digits):
+        raise ConfigError("--head must be an entry's hash: 64 hexadecimal digits, or at least its first 12.")
+    return digits
+
+
+def _verdict(verifier: "Verifier", trusted: str, head: str | None) -> Iterable[str]:
+    from bot.receipts.format import fingerprint
+    from bot.receipts.receipt import visible
+
+    if not verifier.entries:
+        yield "There are no entries yet."
+        return
+    entries = f"{verifier.entries} {'entry' if verifier.entries == 1 else 'entries'}"
+    yield f"OK: {entries} verified with the key {fingerprint(trusted)}."
+    yield visible(f"Head: {verifier.head} ({verifier.last_at})")
+    if verifier.rotations:
+        yield f"Key handovers: {verifier.rotations}"
+    for receipt, seq in verifier.open_intents.items():
+        yield visible(f"Intent with no outcome: {receipt} (entry {seq})")
+    if verifier.untracked_intents:
+        yield f"{verifier.untracked_intents} more intents were not followed, because too many were open."
+    if not head:
+        yield "A cut-off end would not show. To rule one out, give --head the hash on a recent card."
+
+
+def _print(lines: Iterable[str]) -> None:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.stdout.writelines(f"{line}\n" for line in lines)

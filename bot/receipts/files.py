@@ -1,0 +1,66 @@
+"""Exports and public keys, however an editor, a shell or Windows has saved them."""
+
+import codecs
+import io
+import re
+import sys
+from base64 import b64decode
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from bot.errors import ConfigError
+from bot.receipts.format import MAX_LINE_BYTES, key_text
+
+# Every Ed25519 public key in PEM is these bytes and then the key (RFC 8410).
+_DER_PREFIX = bytes.fromhex("302a300506032b6570032100")
+_PEM = re.compile(r"-----BEGIN PUBLIC KEY-----([^-]*)-----END PUBLIC KEY-----")
+
+
+def lines_of(path: Path) -> Iterator[str]:
+    """`-` is standard input. A line that is too long comes in pieces, the first of them over the limit."""
+    try:
+        source = sys.stdin.fileno() if str(path) == "-" else path
+        with open(source, "rb", closefd=source is path) as file:
+            text = io.TextIOWrapper(file, _encoding(file.peek(4)), errors="replace")
+            while line := text.readline(MAX_LINE_BYTES + 1):
+                yield line
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def read_public_key(path: Path) -> str:
+    """The key in a PEM file, as entries write it."""
+    text = ""
+    for line in lines_of(path):
+        text += line
+        if len(text) > 65536:
+            break
+    blocks = _PEM.findall(text)
+    if len(blocks) == 1:
+        with suppress(ValueError):
+            der = b64decode("".join(blocks[0].replace("\\n", "").split()), validate=True)
+            if der.startswith(_DER_PREFIX):
+                return key_text(Ed25519PublicKey.from_public_bytes(der.removeprefix(_DER_PREFIX)))
+    what = "holds a private key, which verifying never needs" if "PRIVATE KEY" in text else None
+    raise ConfigError(
+        f"--key: {path} {what or 'is not one Ed25519 public key in PEM form'}. "
+        "`sayso audit key` prints the right one."
+    )
+
+
+def public_pem(key: str) -> str:
+    body = codecs.encode(_DER_PREFIX + b64decode(key), "base64").decode()
+    return f"-----BEGIN PUBLIC KEY-----\n{body}-----END PUBLIC KEY-----\n"
+
+
+def _encoding(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
+        return "utf-16"
+    if b"\0" in start[:2]:
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return "utf-8-sig"

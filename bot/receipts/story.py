@@ -1,0 +1,93 @@
+"""One receipt in words, the same in the terminal and the viewer. All of it is plain text."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from bot.receipts.receipt import Receipt
+
+Lines = list[tuple[str, str]]
+
+_RESULTS = {
+    "succeeded": "Succeeded",
+    "failed": "Failed",
+    "unknown": "Unknown: it began, and whether it took effect could not be seen",
+    "started": "Begun, with no outcome yet",
+    "approved": "Approved, and not begun",
+    "denied": "Not done: denied",
+    "expired": "Not done: nobody decided in time",
+    "superseded": "Not done: the card was withdrawn",
+}
+
+
+def story(receipt: Receipt, name: Callable[[str], str] = str) -> Lines:
+    """Labels and their text. `name` turns a Slack id into what to call that person."""
+    lines = [
+        ("Asked by", name(receipt.requester) if receipt.requester else ""),
+        ("Repository", receipt.repo or ""),
+        ("Shown", _shown(receipt.shown)),
+        ("Decision", decision(receipt, name)),
+        ("Token", _scope(receipt.token)),
+        ("Result", _result(receipt)),
+        *details({key: value for key, value in receipt.evidence.items() if key != "url"}),
+    ]
+    return [(label, text) for label, text in lines if text]
+
+
+def decision(receipt: Receipt, name: Callable[[str], str] = str) -> str:
+    authority = receipt.authority
+    if receipt.status in ("expired", "superseded"):
+        return "No decision"
+    if receipt.status == "denied":
+        who = [authority["denied_by"]] if authority.get("denied_by") else receipt.approvers
+        return "Denied" + (f" by {', '.join(map(name, who))}" if who else "")
+    match authority.get("by"):
+        case "approval":
+            lasting = ", for the whole run" if authority.get("grant") else ""
+            return f"Approved by {', '.join(map(name, receipt.approvers)) or 'nobody named'}{lasting}"
+        case "preference":
+            return "Allowed by a standing preference"
+        case "policy":
+            return "Allowed by policy" + (f" ({authority['rule']})" if authority.get("rule") else "")
+        case _:
+            return ""
+
+
+def details(values: Mapping[str, Any]) -> Lines:
+    """Any object of an entry as labelled text, with nothing left out but what is empty."""
+    return [
+        (_label(key), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for key, value in values.items()
+        if value is not None and value != ""
+    ]
+
+
+def _label(key: str) -> str:
+    words = key.replace("_", " ").replace("sha256", "SHA-256").replace("sha", "SHA", key == "sha")
+    return words[:1].upper() + words[1:]
+
+
+def _result(receipt: Receipt) -> str:
+    if receipt.status == "failed" and all(entry["type"] != "intent" for entry in receipt.entries):
+        return "Not attempted"
+    return _RESULTS.get(receipt.status, receipt.status)
+
+
+def _shown(shown: Mapping[str, Any]) -> str:
+    lines = [str(shown["title"])] if shown.get("title") else []
+    if (files := shown.get("files")) is not None:
+        count = len(files) if isinstance(files, list | dict) else files
+        noun = "file" if count == 1 else "files"
+        lines.append(f"{count} {noun}, +{shown.get('added', 0)} -{shown.get('removed', 0)}")
+        if isinstance(files, list):
+            lines += [str(file.get("path", file) if isinstance(file, dict) else file) for file in files[:50]]
+    reasons = shown.get("reasons") or []
+    lines += map(str, reasons if isinstance(reasons, list) else [reasons])
+    told = ("title", "files", "added", "removed", "reasons", "diff")
+    rest = details({key: value for key, value in shown.items() if key not in told})
+    return "\n".join(lines + [f"{label}: {text}" for label, text in rest])
+
+
+def _scope(token: Mapping[str, Any]) -> str:
+    permissions = ", ".join(f"{name}: {level}" for name, level in token.get("permissions", {}).items())
+    return f"{permissions} on {', '.join(token.get('repositories', ()))}" if token else ""
