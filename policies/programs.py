@@ -24,10 +24,13 @@ Effect = Literal[
 ]
 Role = Literal[
     "text",  # data, never a file
+    "pattern",  # text that an operand supplies unless -e or -f does
     "name",  # a file whose name or size is seen, but not its content
     "read",
     "write",
+    "edit",  # read, and also written unless the effect is "read"
     "delete",
+    "task",  # the name of one of the project's own tasks
     "url",
     "package",
     "directory",  # where the program then runs
@@ -64,6 +67,9 @@ class Program(BaseModel):
     values: dict[Role, Options] = Field({}, description="Options that take a value, by the value's role.")
     flags: dict[Effect, Options] = Field({}, description="Options that change the effect.")
     hosts: Annotated[tuple[str, ...], BeforeValidator(_words), AfterValidator(expand_hosts)] = ()
+    prints: Literal["anything", "fact", "names", "input", "edited"] = Field(
+        "anything", description="Its output: a plain value, file names, or its input, whole or changed."
+    )
     subcommands: dict[str, "Program"] = Field({}, description="A key may hold several names, with spaces.")
 
     @model_validator(mode="before")

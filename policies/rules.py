@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from policies.network import expand_hosts
@@ -50,7 +51,7 @@ class OperatorRule(BaseModel):
                     f"The command {self.command!r} holds a shell operator. Each program in a line is judged "
                     "by itself, so write one rule for each."
                 )
-        if self.tool in ("bash", "python") and self.verdict == "allow":
+        if self.verdict == "allow" and (self.matches_tool("bash") or self.matches_tool("python")):
             raise ValueError(
                 f"Allowing all of {self.tool} would turn the policy off. Allow a command instead."
             )
@@ -60,6 +61,18 @@ class OperatorRule(BaseModel):
         verb = "forbids" if self.verdict == "refuse" else "asks about"
         subject = self.command or self.path or self.tool
         return Reason(self.name, self.reason or f"The operator's policy {verb} {subject}.")
+
+    def matches_path(self, path: str) -> bool:
+        """`path` is relative when it is in the workspace. The pattern is gitignore-style."""
+        if self.path is None:
+            return False
+        pattern = self.path.lower().removeprefix("./")
+        spec = GitIgnoreSpec.from_lines([pattern])
+        # The folder itself counts as part of "folder/**".
+        return spec.match_file(path.lower()) or path.lower() == pattern.rstrip("/*")
+
+    def matches_tool(self, name: str) -> bool:
+        return self.tool is not None and fnmatchcase(name, self.tool)
 
     def matches_command(self, words: Sequence[str]) -> bool:
         """An allow rule must be how the command starts. The others find their words anywhere, in order."""

@@ -114,9 +114,7 @@ def mask_environment(text: str) -> str:
     for index, line in enumerate(lines):
         before, this, after = matches[index : index + 3]
         # A lower-case name alone is more likely code, unless it stands among upper-case ones.
-        if this and any(match and _is_upper_case(match[1]) for match in (before, this, after)):
-            lines[index] = this[1] + MASK + line[this.end() :]
-        elif this and this[1].lower().endswith("_proxy="):
+        if (this and any(match and _is_upper_case(match[1]) for match in (before, this, after))) or (this and this[1].lower().endswith("_proxy=")):
             lines[index] = this[1] + MASK + line[this.end() :]
     return "".join(lines)
 

@@ -1,0 +1,159 @@
+"""Shells, interpreters and package runners: where the code comes from, and whether it can be seen."""
+
+import posixpath
+import re
+
+from policies.effects import COMPUTED, is_literal
+from policies.programs import Program
+from policies.shell import files, generic, python_code, snippets
+from policies.shell.context import Call, Context
+from policies.shell.knowledge import built_in, usual_name
+from policies.shell.options import split
+
+_STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+
+
+def script_file(context: Context, call: Call, path: str, *, is_shell: bool | None) -> None:
+    """A script is ordinary work. If this same command wrote a shell script, its text is judged too."""
+    context.add("runs-code", path)
+    if path.startswith(("/dev/", COMPUTED)) or (is_shell and not is_literal(posixpath.basename(path))):
+        context.add("hidden-command", call)
+    generic.use(context, call, [("read", path)], "work")
+    generic.use(context, call, [("read", word) for word in call.args], "read")
+    generic.task(context, posixpath.basename(path).partition(".")[0], call)
+    for place in files.resolve(context, path):
+        text = context.written.pop(place, None)
+        if text is not None and (is_shell or (is_shell is None and not re.match(r"#!(?!.*sh\b)", text))):
+            context.child_script(text, call.stdin, (path, *call.args))
+
+
+def _shell(context: Context, call: Call, program: Program) -> str:
+    arguments = split(
+        program,
+        ["-" + word[1:] if re.fullmatch(r"\+[a-zO]+", word) else word for word in call.args],
+        stop=True,
+    )
+    if arguments.has("-n") and not arguments.has("-c -i"):
+        generic.use(context, call, [("read", word) for word in arguments.rest], "read")
+    elif arguments.has("-c") and arguments.rest:
+        return context.child_script(arguments.rest[0], call.stdin, arguments.rest[1:])
+    elif arguments.rest and arguments.rest[0] not in _STDIN and not arguments.has("-s"):
+        script_file(context, call, arguments.rest[0], is_shell=True)
+    else:
+        # A here-document ends in a newline. Anything else was piped in, and may not be what it seems.
+        if not call.stdin.endswith("\n"):
+            context.add("hidden-command", f"text piped into {call.name}")
+        return context.child_script(call.stdin)
+    return COMPUTED
+
+
+def _source(context: Context, call: Call, program: Program) -> str:
+    if call.args:
+        script_file(context, call, call.args[0], is_shell=True)
+    return COMPUTED
+
+
+def _python(context: Context, call: Call, program: Program) -> str:
+    arguments = split(program, call.args, stop=True)
+    if call.args in (("-V",), ("-VV",), ("-h",)):
+        return COMPUTED
+    first, *rest = arguments.rest or ("-",)
+    if arguments.has("-c"):
+        python_code.judge(context, first, call.stdin, rest)
+    elif arguments.has("-m"):
+        return _module(context, Call(first, tuple(rest), call.stdin))
+    elif first in _STDIN:
+        python_code.judge(context, call.stdin, "", rest)
+    else:
+        script_file(context, call, first, is_shell=False)
+        if (name := posixpath.basename(first)) in ("setup.py", "manage.py", "get-pip.py"):
+            context.run([name, *rest])
+    return COMPUTED
+
+
+def _module(context: Context, call: Call) -> str:
+    """`python -m pip` is pip. Any module that is not known is taken to be the project's own."""
+    name = call.name.removesuffix(".__main__")
+    context.add("runs-code", f"python -m {name}")
+    if not is_literal(name):
+        context.add("hidden-command", f"python -m {call}")
+    elif program := built_in(f"python:{name}"):
+        return generic.judge(context, Call(f"python -m {name}", call.args, call.stdin), program)
+    elif name in context.rules.programs or built_in(name):
+        return context.run([name, *call.args], call.stdin)
+    generic.use(context, call, [("read", word) for word in call.args], "read")
+    return COMPUTED
+
+
+def _interpreter(context: Context, call: Call, program: Program) -> str:
+    """node, perl, ruby, php and their kin."""
+    if call.args in (("-v",), ("-V",)):
+        return COMPUTED
+    if call.args and call.args[0] in program.subcommands:
+        if call.args[0] == "eval":
+            snippets.judge(context, call.name, " ".join(call.args[1:]))
+        return generic.judge(context, call, program)
+    words = [re.sub(r"^(-[0-9lanpw]*i)[^e].*", r"\1", word) for word in call.args]
+    words = ["-e" if word == "-pe" and call.name == "node" else word for word in words]
+    arguments = split(program, words)
+    code = [value for option, role, value in arguments.values if role == "pattern"]
+    context.add("runs-code", call.name)
+    generic.use(context, call, [(role, value) for _, role, value in arguments.values], "read")
+    generic.report(context, generic.effect_of(program, arguments), call.name)
+    if code:
+        modules = [f"use {module};" for module in arguments.get("-M -r") if module not in code]
+        snippets.judge(context, call.name, "\n".join(modules + code))
+        in_place = arguments.has("-i") and call.name in ("perl", "ruby")
+        generic.use(
+            context, call, [("edit", word) for word in arguments.operands], "work" if in_place else "read"
+        )
+    elif arguments.operands and arguments.operands[0] not in _STDIN:
+        script_file(context, call, arguments.operands[0], is_shell=False)
+    else:
+        snippets.judge(context, call.name, call.stdin)
+    return COMPUTED
+
+
+def _package_runner(context: Context, call: Call, program: Program) -> str:
+    """npx runs the project's own copy of an everyday tool, and downloads anything else."""
+    arguments = split(program, call.args)
+    generic.use(context, call, arguments.roles(program), "work")
+    context.add("runs-code", call.name)
+    if not arguments.rest:
+        return COMPUTED
+    name = usual_name(re.sub(r"(?<=.)@.*", "", arguments.rest[0]), context.rules.programs)
+    known = name in context.rules.programs or built_in(name) is not None
+    fetches = not known or "@" in arguments.rest[0] or arguments.has("-y --yes -p --package")
+    if fetches and not arguments.has("--no-install --offline"):
+        generic.network(context, call, [], "installs-packages", program.hosts)
+    return context.run([name, *arguments.rest[1:]], call.stdin) if known else COMPUTED
+
+
+def _script_runner(context: Context, call: Call, program: Program) -> str:
+    """`yarn jest` runs a tool, and `yarn lint` one of the project's scripts."""
+    arguments = split(program, call.args, stop=True)
+    if arguments.rest[:1] == ("workspace",):
+        return context.run([call.name, *arguments.rest[2:]], call.stdin) if arguments.rest[2:] else COMPUTED
+    if arguments.rest and arguments.rest[0] not in program.subcommands:
+        if arguments.rest[0] in ("rimraf", "prisma", "playwright", "node", "husky", "vercel", "wrangler"):
+            return context.run(arguments.rest, call.stdin)
+    return generic.judge(context, call, program)
+
+
+def _editor(context: Context, call: Call, program: Program) -> str:
+    """vim, ed and the like can run a shell command with `!`."""
+    for line in (*call.args, *call.stdin.split("\n")):
+        if escape := re.match(r"[+:\s]*+(?:silent!? |[%.rw] ?)?!(.+)", line):
+            context.child_script(escape[1])
+    return generic.judge(context, call, program)
+
+
+HANDLERS = (
+    ("sh bash dash zsh ksh ash fish csh tcsh", _shell),
+    ("source .", _source),
+    ("python pypy ipython py", _python),
+    ("node nodejs tsx ts-node bun deno perl ruby php lua Rscript", _interpreter),
+    ("npx bunx", _package_runner),
+    ("yarn pnpm", _script_runner),
+    ("vi vim nvim ex ed", _editor),
+)

@@ -1,0 +1,109 @@
+"""The effects that a snippet of JavaScript, Perl, Ruby, PHP, Lua or R plainly has.
+
+There is no parser for these here. Strings are set aside first, so that words inside them count only as the
+arguments of a call.
+"""
+
+import re
+
+from policies.effects import COMPUTED, HOME, PLAIN
+from policies.shell import files, generic
+from policies.shell.context import Context
+from policies.shell.words import check_variable
+
+_STRING = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|`((?:[^`\\]|\\.)*+)`""", re.S)
+_SUBSTITUTION = re.compile(
+    r"(?<![\w$])(?:s|tr|y)([/|#,!])(?:(?!\1)[^\\]|\\.)*+\1(?:(?!\1)[^\\]|\\.)*+\1(?![a-z]*e)"
+)
+_ARGUMENTS = r"\b\s*+\(?\s*+(?P<arguments>[^;\n)]{0,200})"
+_CALLS = (
+    ("tree", r"rmSync|rmdirSync|(?<=\.)rm(?=\()|rm_rf?|rmtree|remove_tree|remove_dir|remove_entry|removeSync|emptyDirSync|rimraf|Deno\.remove"),
+    ("delete", r"unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?|os\.remove|file\.remove"),
+    ("write", r"(?:write|append)(?:Text)?File(?:Sync)?|createWriteStream|mkdirSync|(?:File|IO|Bun)\.write|file_put_contents|chmodSync"),
+    ("read", r"read(?:Text)?File(?:Sync)?|createReadStream|(?:File|IO)\.(?:read|readlines|foreach)|file_get_contents|readfile|readLines"),
+    ("open", r"f?open(?:Sync)?"),
+    ("copy", r"(?:copyFile|rename|cp)Sync|FileUtils\.(?:cp|cp_r|mv)"),
+    ("run", r"system|exec(?:File)?Sync|execFile|spawn(?:Sync)?|shell_exec|passthru|popen|proc_open|os\.execute|exec|qx|subprocess\.\w+"),
+)  # fmt: skip
+_NETWORK = re.compile(
+    r"\bfetch\s*\(|\bhttps?\.(get|request)\b|\baxios\b|\bnet\.(connect|createConnection|Socket)|\bWebSocket\b|\bLWP\b"
+    r"|HTTP::Tiny|IO::Socket|Net::\w+|\b(TCP|UDP)Socket\b|\bURI\.open|\bopen-uri|\bfsockopen|\bcurl_init|\bsocket\s*\("
+    r"|download\.file|install\.packages|\burlopen\b|\burllib"
+)
+_NETWORK_MODULE = re.compile(r"(node:)?(https?|net|tls|dgram|dns)|axios|node-fetch|net/http")
+_ENVIRONMENT = re.compile(
+    r"""(?:\b(?:process|Bun|Deno)\.env|(?<!\w)[%$]?_?ENV)\b(?:\.(\w+)|[\[{]\s*(?:"(\d+)"|(\w+)))?"""
+)
+_DECODED = re.compile(
+    r"\b(eval|Function)\b.{0,200}(atob|base64|Base64|pack|fromCharCode|Buffer\.from|STDIN|stdin)", re.S
+)
+
+
+def judge(context: Context, language: str, code: str) -> None:
+    if code.lstrip().startswith((COMPUTED, PLAIN)):
+        context.add("hidden-command", f"{language} code that is only known when it runs")
+    strings: list[str] = []
+
+    def set_aside(match: re.Match[str]) -> str:
+        strings.append(match[match.lastindex or 0])
+        runs = match[3] is not None and language in ("perl", "ruby", "php")
+        return f'{"system " if runs else ""}"{len(strings) - 1}"'
+
+    def texts(fragment: str) -> list[str]:
+        numbers = map(int, re.findall(r'"(\d{1,6})"', fragment))
+        return [strings[number] for number in numbers if number < len(strings)]
+
+    bare = _SUBSTITUTION.sub("", code) if language == "perl" else code
+    bare = _STRING.sub(set_aside, re.sub(r"(?:\bqx|%x)[({\[/]([^)}\]]{0,200})[)}\]/]", r"`\1`", bare))
+    imported = texts(" ".join(re.findall(r'(?:require|import|from)\W{0,2}"\d+"', bare)))
+    if _NETWORK.search(bare) or any(map(_NETWORK_MODULE.fullmatch, imported)):
+        generic.network(
+            context, f"{language} code", [text for text in strings if re.match(r"https?://", text)]
+        )
+    if _DECODED.search(bare):
+        context.add("hidden-command", f"eval in {language} code")
+    if re.search(r"\b[Pp]rocess\.kill\b|(?<![.\w])kill\b", bare):
+        context.add("kills-processes", f"kill in {language} code")
+    for attribute, number, key in _ENVIRONMENT.findall(bare):
+        name = attribute or key or "".join(texts(f'"{number}"'))
+        if not name or re.match(r"each|to_?[ahO]|inspect|map", name):
+            context.add("reads-secrets", f"the environment, in {language} code")
+        check_variable(context, name)
+    for kind, pattern in _CALLS:
+        for call in re.finditer(rf"\b(?P<name>{pattern}){_ARGUMENTS}", bare):
+            context.spend(words=1)
+            is_method = bare[call.start() - 1 : call.start()] == "."
+            if call["name"] == "exec" and is_method and not any("child_process" in text for text in strings):
+                continue  # a regular expression's own method
+            _call(context, kind, call["arguments"], texts(call["arguments"]), bare)
+            if re.match(r"\S*(homedir|\.HOME|Dir\.home)", call["arguments"]):
+                tail = texts(bare[call.start() : call.end() + 80])[:3]
+                _call(context, kind, '"', ["/".join((HOME, *tail))], bare)
+
+
+def _call(context: Context, kind: str, arguments: str, texts: list[str], code: str) -> None:
+    literal = arguments.startswith('"') and bool(texts)
+    first = texts[0] if literal else PLAIN + "value"
+    if kind == "run":
+        context.child_script(
+            " ".join(texts[: None if "[" in arguments or "{" not in arguments else 1])
+            if literal
+            else COMPUTED
+        )
+    elif kind in ("tree", "delete"):
+        in_bulk = not literal and re.search(r"glob|readdir|Dir\[|<[^>]{0,40}\*", code)
+        files.delete(context, "*" if in_bulk else first, recursive=kind == "tree")
+    elif kind == "copy":
+        context.run(["cp", "--", *texts[:2]])
+    elif kind == "open" and texts:
+        mode_first = re.fullmatch(r"[+<>]+(:.*)?", texts[0]) and len(texts) > 1
+        path = texts[1] if mode_first else texts[0].lstrip("+<> ")
+        writes = ">" in texts[0] or any(re.fullmatch(r"[wa][b+]*", text) for text in texts[1:2])
+        if "|" in texts[0]:
+            context.child_script(" ".join(texts).strip("|- "))
+        else:
+            (files.write if writes else files.read)(context, path)
+    elif re.match(r"https?://", first):
+        generic.network(context, first, [first])
+    else:
+        (files.write if kind == "write" else files.read)(context, first)

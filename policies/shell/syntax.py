@@ -1,0 +1,73 @@
+"""Parsing, and the places where tree-sitter's tree is known to differ from what bash would do."""
+
+import re
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+from policies.shell.context import MAX_DEPTH, TooLarge
+
+
+@cache
+def _language() -> Language:
+    return Language(tree_sitter_bash.language())
+
+
+def parse(text: str) -> Node:
+    if re.search(rf"(?:(?:\$?[({{]|\[\[?) *+){{{2 * MAX_DEPTH}}}", text):
+        raise TooLarge(f"is nested more than {MAX_DEPTH} levels deep")
+    return Parser(_language()).parse(text.encode(errors="replace")).root_node
+
+
+def source(node: Node) -> str:
+    return (node.text or b"").decode(errors="replace")
+
+
+def doubt(root: Node, text: str) -> str | None:
+    """Why the tree may not be what bash sees, if there is such a reason."""
+    if root.has_error:
+        return "it is not valid bash, or uses rare syntax"
+    if re.search("[\0\ue002-\ue005]", text):
+        return "it holds a control character"
+    if "#" not in text and "<<" not in text:
+        return None
+    raw = text.encode(errors="replace")
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        if node.type == "comment":
+            before = raw[max(0, node.start_byte - 3) : node.start_byte]
+            if before and (before[-1:] not in b" \t\n;&|()" or re.search(rb"\\[ \t]$|\S\\\n$", before)):
+                return "a # may not start a comment"
+        elif node.type == "heredoc_redirect" and not _heredoc_is_sound(node, raw):
+            return "a here-document may end elsewhere"
+        pending += node.named_children
+    return None
+
+
+def adjacent_groups(nodes: list[Node], parent: Node) -> list[list[Node]] | None:
+    """Nodes grouped into the words that bash sees, or None if a line ends between two of them."""
+    raw, offset = parent.text or b"", parent.start_byte
+    groups: list[list[Node]] = []
+    for node in nodes:
+        gap = raw[groups[-1][-1].end_byte - offset : node.start_byte - offset] if groups else b" "
+        gap = gap.replace(b"\\\n", b"")
+        if b"\n" in gap or (node.type in ("word", "concatenation") and (node.text or b"").startswith(b"\n")):
+            return None
+        if gap or (node.text or b"")[:1] == b" ":
+            groups.append([node])
+        else:
+            groups[-1].append(node)
+    return groups
+
+
+def _heredoc_is_sound(node: Node, raw: bytes) -> bool:
+    parts = {child.type: child for child in node.children}
+    if "heredoc_start" not in parts or "heredoc_end" not in parts:
+        return False
+    name = re.sub(rb"""['"\\]""", b"", parts["heredoc_start"].text or b"")
+    indent = rb"\t*" if "<<-" in parts else b""
+    last_line = re.compile(b"^" + indent + re.escape(name) + rb"(?=$|\))", re.M)
+    end = last_line.search(raw, parts["heredoc_start"].end_byte)
+    return end is not None and end.end() == parts["heredoc_end"].end_byte
