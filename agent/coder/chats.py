@@ -40,8 +40,13 @@ class Organization:
     @classmethod
     async def find(cls, coder: Coder, name: str | None) -> "Organization":
         """By name or id; else the user's first."""
-        if name is not None:
-            return cls(coder, (await coder.get(f"/organizations/{quote(name.strip(), safe='')}"))["id"])
+        if name:
+            try:
+                return cls(coder, (await coder.get(f"/organizations/{quote(name.strip(), safe='')}"))["id"])
+            except CoderError as error:
+                if error.status != 404:
+                    raise
+                raise ChatError(f"This user has no organization {name!r}. Check its name in Coder.") from None
         if ids := (await coder.me())["organization_ids"]:
             return cls(coder, ids[0])
         raise ChatError("This Coder user is in no organization. Ask an administrator to add them to one.")
@@ -123,8 +128,8 @@ class Chat:
             if not page["has_more"] or not page["messages"]:
                 return messages[::-1]
 
-    async def post(self, content: Sequence[Json]) -> int:
-        """Starts a turn, and gives its first message's id."""
+    async def post(self, content: Sequence[Json]) -> None:
+        """Starts a turn."""
         body = {"content": content, "busy_behavior": "queue"}
         posted = await self.coder.send("POST", f"{self._path}/messages", body)
         if posted["queued"]:
@@ -132,7 +137,6 @@ class Chat:
                 f"Another client has just started a turn in the chat {self.id}. Your message is queued "
                 "behind it, so do not send it again: call `resume()` to follow the chat."
             )
-        return int(posted["message"]["id"])
 
     async def answer(self, results: Sequence[Json]) -> bool:
         """Answers all the pending custom tool calls. False if Coder has stopped waiting for them."""

@@ -33,6 +33,14 @@ class Coder:
         user: dict[str, Any] = await self.get("/users/me")
         return user
 
+    async def token_is_bad(self) -> bool:
+        """For telling a bad token from the other causes of a 403."""
+        try:
+            await self.me()
+        except CoderError as error:
+            return isinstance(error, BadToken)
+        return False
+
     async def get(self, path: str, **query: str | int) -> Any:
         """Reads below `/api/v2`, trying again after a passing failure."""
         for delay in READ_RETRY_DELAYS:

@@ -1,6 +1,6 @@
 """What can go wrong with Coder. Each message names the thing, the cause and the fix."""
 
-from agent.errors import AgentError, ModelError, SandboxError
+from agent.errors import AgentError, ModelRejected, SandboxError
 
 
 class CoderError(AgentError):
@@ -19,11 +19,11 @@ class Unreachable(CoderError):
     """No answer, or one that says to try later."""
 
 
-class BadToken(CoderError, ModelError, SandboxError):
+class BadToken(CoderError, ModelRejected, SandboxError):
     """The token is wrong or has expired. One token serves models and sandboxes, so it fails as both."""
 
 
-class BudgetSpent(CoderError, ModelError):
+class BudgetSpent(CoderError, ModelRejected):
     """The user's AI budget is used up."""
 
 

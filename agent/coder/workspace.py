@@ -53,8 +53,7 @@ class Workspace:
         self.name: str = parts["name"]
         self.owner: str = parts["owner"] or "me"
         self.owned = self._claimed = owned or name is None  # nobody else can have a made-up name
-        self.id = ""
-        self.agent_id = ""
+        self.id = self.agent_id = self.organization_id = ""  # known after `ensure`
         self._agent_name: str | None = parts["agent"]
         self._template, self._preset, self._parameters = template, preset, dict(parameters or {})
         self._ttl, self._timeout, self._on_progress = ttl, timeout, on_progress
@@ -102,7 +101,7 @@ class Workspace:
             raise
         if self.id and found["id"] != self.id:  # ours is gone, and someone else has used its name
             self.owned = self._claimed
-        self.id = found["id"]
+        self.id, self.organization_id = found["id"], found.get("organization_id", "")
         return found
 
     async def _settled(self) -> dict[str, Any] | None:

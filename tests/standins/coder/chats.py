@@ -161,6 +161,11 @@ class Chat:
         if not (await asyncio.wait([self.answers], timeout=self.chats.tool_deadline))[0]:
             self.settle({})
 
+    def give_up(self):
+        """Brings the deadline for custom tools forward to now."""
+        self.settle({})
+        self.answers.set_result(None)
+
     def settle(self, results, status="running"):
         for call in self.pending:
             result = results.get(call["tool_call_id"], {"output": "canceled", "is_error": True})

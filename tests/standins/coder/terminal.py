@@ -22,7 +22,7 @@ class Terminals:
         self.workspaces = workspaces
         self.received = bytearray()  # every command line and keystroke that entered a workspace
         self._sockets = set()
-        self._opened = {}  # reconnect id -> (process, the PTY's two ends); kept after the client has gone
+        self._opened = {}  # by reconnect id; a terminal is kept after its client has gone
 
     def routes(self):
         return [web.get("/api/v2/workspaceagents/{id}/pty", self._attach)]
@@ -35,13 +35,8 @@ class Terminals:
     async def close(self):
         for workspace in self.workspaces.all:
             workspace.power_off()
-        for process, reading, writing in self._opened.values():
-            reading.close()
-            if not writing.is_closing():
-                writing.abort()
-            with contextlib.suppress(ProcessLookupError):
-                process.kill()
-            await process.wait()
+        for terminal in self._opened.values():
+            await terminal.close()
 
     async def _attach(self, request):
         agents = {a["id"]: (workspace, a) for workspace in self.workspaces.live for a in workspace.agents}
@@ -53,16 +48,16 @@ class Terminals:
             int(request.query["width"]), int(request.query["height"])
         except (KeyError, ValueError):
             raise refusal(400, "Query parameters have invalid values.") from None
-        if reconnect in self._opened:
-            raise refusal(400, "Coder would replay this terminal's old output.")
         if request.query.get("backend_type") != "buffered":
             raise refusal(400, "Coder would run this in screen, which redraws the output.")
 
         socket = web.WebSocketResponse(max_msg_size=1024 * 1024, compress=False)
         await socket.prepare(request)
         self.received += request.query["command"].encode()
-        output, keyboard = await self._open(reconnect, workspace, request.query["command"])
-        showing = asyncio.create_task(_show(output, socket))
+        if reconnect not in self._opened:
+            self._opened[reconnect] = await _Terminal.open(workspace, request.query["command"])
+        terminal = self._opened[reconnect]
+        showing = asyncio.create_task(terminal.show(socket))
         self._sockets.add(transport := request.transport)
         try:
             async for frame in socket:
@@ -71,13 +66,20 @@ class Terminals:
                     break
                 keys = json.loads(frame.data)["data"].encode(errors="replace")
                 self.received += keys
-                keyboard.write(keys)
+                terminal.writing.write(keys)
         finally:
             self._sockets.discard(transport)
             showing.cancel()
         return socket
 
-    async def _open(self, reconnect, workspace, command):
+
+class _Terminal:
+    def __init__(self, process, output, reading, writing):
+        self.process, self.output, self.reading, self.writing = process, output, reading, writing
+        self.scrollback = b""
+
+    @classmethod
+    async def open(cls, workspace, command):
         ours, theirs = pty.openpty()
         process = await asyncio.create_subprocess_exec(
             *(() if workspace.template.network else NO_NETWORK),
@@ -90,6 +92,7 @@ class Terminals:
                 "HOME": str(workspace.home),
                 "PATH": workspace.template.path,
                 "TERM": "xterm-256color",
+                "PIP_NO_INDEX": "1",  # tests reach loopback only
                 "CODER_AGENT_TOKEN": workspace.agent_token,
                 "CODER_WORKSPACE_NAME": workspace.name,
             },
@@ -100,14 +103,22 @@ class Terminals:
         reading, _ = await loop.connect_read_pipe(
             lambda: asyncio.StreamReaderProtocol(output), os.fdopen(ours, "rb", 0)
         )
-        self._opened[reconnect] = (process, reading, writing)
-        return output, writing
+        return cls(process, output, reading, writing)
 
+    async def show(self, socket):
+        with contextlib.suppress(OSError):  # a PTY ends with EIO
+            await socket.send_bytes(self.scrollback)
+            for size in itertools.cycle(FRAME_SIZES):
+                if not (piece := await self.output.read(size)):
+                    break
+                self.scrollback = (self.scrollback + piece)[-65536:]
+                await socket.send_bytes(piece)
+        await socket.close()
 
-async def _show(output, socket):
-    with contextlib.suppress(OSError):  # a PTY ends with EIO
-        for size in itertools.cycle(FRAME_SIZES):
-            if not (piece := await output.read(size)):
-                break
-            await socket.send_bytes(piece)
-    await socket.close()
+    async def close(self):
+        self.reading.close()
+        if not self.writing.is_closing():
+            self.writing.abort()
+        with contextlib.suppress(ProcessLookupError):
+            self.process.kill()
+        await self.process.wait()

@@ -6,6 +6,7 @@ import re
 import secrets
 import shutil
 import signal
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class Template:
     build_error: str | None = None
     lifecycle: str = "ready"  # where the start-up script ends
     files: dict = field(default_factory=dict)
-    path: str = "/usr/local/bin:/usr/bin:/bin"
+    path: str = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
     network: bool = True
     version: str = field(default_factory=new_id)
 

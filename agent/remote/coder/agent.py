@@ -1,0 +1,216 @@
+"""`CoderAgent`: one chat on the Coder server, behind `generate` and `stream`."""
+
+import asyncio
+import base64
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from pydantic import BaseModel
+
+from agent.base import Approve, BaseAgent, Job
+from agent.coder.chats import ACTIVE, Chat, Json, Organization, media_type
+from agent.coder.client import Coder
+from agent.coder.errors import ChatError, CoderError, Unreachable
+from agent.coder.workspace import Workspace
+from agent.events import Listener
+from agent.loop import Decision
+from agent.messages import UserMessage, unanswered
+from agent.remote.coder.calls import LATE, OUTPUT_TOOL, Calls
+from agent.remote.coder.run import ChatRun
+from agent.remote.coder.transcript import Transcript
+from agent.remote.turns import Deadline, WantedOutput, prompt_of
+from agent.result import Result
+from agent.tools.base import Tool
+from agent.tools.function import function_tool, json_schema
+
+
+class CoderAgent(BaseAgent):
+    """Each prompt continues the same chat. `approve` sees only `tools`: Coder's own tools run unasked."""
+
+    def __init__(
+        self,
+        model: str | None = None,
+        *,
+        workspace: Workspace | str | None = None,
+        instructions: str = "",
+        tools: Sequence[Tool | Callable[..., Any]] = (),
+        mcp_servers: Sequence[str] = (),
+        approve: Approve | None = None,
+        chat_id: str | None = None,
+        organization: str | None = None,
+        timeout: float = 900.0,
+        tool_patience: float = 240.0,
+        reconnect_for: float = 60.0,
+        coder: Coder | None = None,
+    ) -> None:
+        self._coder = coder or (workspace.coder if isinstance(workspace, Workspace) else Coder())
+        self._workspace = Workspace(workspace, coder=self._coder) if isinstance(workspace, str) else workspace
+        self._chat = None if chat_id is None else Chat(self._coder, chat_id)
+        self._tools = _by_name(tools)
+        self._mcp_servers = [mcp_servers] if isinstance(mcp_servers, str) else list(mcp_servers)
+        self._model, self._instructions, self._approve = model, instructions, approve
+        self._organization, self._timeout = organization, timeout
+        self._tool_patience, self._reconnect_for = tool_patience, reconnect_for
+        self._files: dict[str, bytes] = {}
+        self._turn = asyncio.Lock()
+        self._following: ChatRun | None = None
+        self._interrupted = False
+
+    @property
+    def chat_id(self) -> str | None:
+        """Known from the first event on. It is all that another process needs to `resume`."""
+        return self._chat.id if self._chat else None
+
+    def attach(self, files: Mapping[str, bytes | str]) -> None:
+        """Sends these files, by name, with the next prompt."""
+        encoded = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+        for name, data in encoded.items():
+            media_type(name, data)
+        self._files |= encoded
+
+    async def resume(
+        self, *, output: type[BaseModel] | None = None, listener: Listener = lambda event: None
+    ) -> Result[Any]:
+        """Follows the chat's latest turn from its start to its end, whether or not it is still running."""
+        return await self._converse(None, output, {}, listener)
+
+    async def interrupt(self) -> None:
+        """Stops the running turn. Its `generate` returns what there is, with the status `halted`."""
+        self._interrupted = True
+        if self._chat:
+            if following := self._following:
+                following.interrupted = True
+            await self._chat.interrupt()
+            if following:
+                await following.calls.cancel()
+
+    async def archive(self) -> None:
+        """Ends any turn and archives the chat. The workspace stays."""
+        if self._following:
+            await self.interrupt()
+        if self._chat:
+            await self._chat.archive()
+
+    async def destroy(self) -> None:
+        """Stops a turn that this agent is following. The chat and the workspace stay."""
+        if self._turn.locked():
+            await self.interrupt()
+
+    async def _run(self, job: Job, listener: Listener) -> Result[Any]:
+        decided = {unanswered(job.messages)[0].id: job.decision} if job.decision else {}
+        return await self._converse(prompt_of(job, fresh=not self._chat), job.output, decided, listener)
+
+    async def _converse(
+        self,
+        prompt: UserMessage | None,
+        output: type[BaseModel] | None,
+        decided: Mapping[str, Decision],
+        listener: Listener,
+    ) -> Result[Any]:
+        if self._turn.locked():
+            raise ChatError("A chat takes one turn at a time. Await the running one, or use another agent.")
+        async with self._turn:
+            self._interrupted = False
+            deadline = Deadline(self._timeout, "The Coder Agent")
+            # A chat's tools are fixed when it is made, so later turns give their answer as JSON text.
+            wanted = WantedOutput(output, None if self._chat else OUTPUT_TOOL) if output else None
+            history = await self._prepare(prompt, deadline)
+            transcript = Transcript(history, listener, {*self._tools, OUTPUT_TOOL})
+            calls = Calls(self._tools, self._approve, decided, output, listener)
+            opening = asyncio.create_task(self._open(prompt, wanted))
+            try:
+                chat = await asyncio.shield(opening)  # a turn that has begun must be known, to be stopped
+                self._following = ChatRun(
+                    chat, transcript, calls, wanted, deadline, self._tool_patience, self._reconnect_for
+                )
+                if self._interrupted:
+                    await self.interrupt()
+                return await self._following.finish()
+            except (Unreachable, ChatError):
+                raise  # the turn is over, or out of reach, or someone else's
+            except BaseException:
+                with suppress(CoderError):
+                    await (await opening).interrupt()
+                raise
+            finally:
+                self._following = None
+                await calls.cancel()
+
+    async def _prepare(self, prompt: UserMessage | None, deadline: Deadline) -> list[Json]:
+        """Makes sure that the run can go ahead, and gives the messages that precede it."""
+        if self._workspace and prompt:
+            await self._workspace.ensure()
+        if not self._chat:
+            return []
+        if not prompt:
+            await self._chat.describe()
+            history = await self._chat.history()
+            prompts = [index for index, message in enumerate(history) if _is_prompt(message)]
+            return history[: prompts[-1] + 1] if prompts else []
+        async with deadline.ticking():
+            while (state := await self._chat.describe())["status"] == "interrupting":
+                await asyncio.sleep(0.1)
+        if state["archived"]:
+            raise ChatError(f"The chat {self._chat.id} is archived. Unarchive it in Coder, or start another.")
+        if state["status"] in ACTIVE:
+            raise ChatError(f"The chat {self._chat.id} is in a turn. Call `resume()` or `interrupt()` first.")
+        return await self._chat.history()
+
+    async def _open(self, prompt: UserMessage | None, wanted: WantedOutput | None) -> Chat:
+        if not prompt:
+            if not self._chat:
+                raise ChatError("There is no chat to resume. Give the agent a `chat_id`, or a prompt.")
+            return self._chat
+        if self._chat:
+            organization = Organization(self._coder, (await self._chat.describe())["organization_id"])
+            await self._chat.post(await self._content(organization, prompt, wanted))
+        else:
+            home = self._workspace.organization_id if self._workspace else None
+            organization = await Organization.find(self._coder, self._organization or home)
+            settings = await self._settings(organization, wanted)
+            content = await self._content(organization, prompt, wanted)
+            self._chat = await organization.create_chat(content, settings)
+        self._files = {}
+        return self._chat
+
+    async def _content(
+        self, organization: Organization, prompt: UserMessage, wanted: WantedOutput | None
+    ) -> list[Json]:
+        text = f"{prompt.text}\n\n{wanted.request}" if wanted else prompt.text
+        images = {
+            f"image-{number}.{image.media_type.rpartition('/')[2]}": base64.b64decode(image.base64)
+            for number, image in enumerate(prompt.images, 1)
+        }
+        files = [await organization.upload(name, data) for name, data in (self._files | images).items()]
+        return [{"type": "text", "text": text}, *files] if text.strip() else files
+
+    async def _settings(self, organization: Organization, wanted: WantedOutput | None) -> Json:
+        specs = [(t.spec.name, t.spec.description, t.spec.parameters) for t in self._tools.values()]
+        if wanted:
+            specs.append((OUTPUT_TOOL, "Gives the final answer.", json_schema(wanted.model)))
+        settings = {
+            "system_prompt": self._instructions,
+            "workspace_id": self._workspace and self._workspace.id,
+            "model_config_id": self._model and await organization.model_id(self._model),
+            "mcp_server_ids": self._mcp_servers and await organization.mcp_server_ids(self._mcp_servers),
+            "unsafe_dynamic_tools": [{"name": n, "description": d, "input_schema": s} for n, d, s in specs],
+        }
+        return {name: value for name, value in settings.items() if value}
+
+
+def _is_prompt(message: Json) -> bool:
+    parts = message.get("content") or ()
+    return message["role"] == "user" and not any(part.get("text", "").startswith(LATE) for part in parts)
+
+
+def _by_name(tools: Sequence[Tool | Callable[..., Any]]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for given in tools:
+        if isinstance(given, str):
+            raise TypeError(f"`tools` takes functions, not {given!r}: Coder supplies the built-in tools.")
+        tool = function_tool(given) if callable(given) else given
+        if tool.spec.name in (*named, OUTPUT_TOOL):
+            raise ValueError(f"The tool name {tool.spec.name!r} is taken. Rename that tool.")
+        named[tool.spec.name] = tool
+    return named

@@ -1,0 +1,1 @@
+from tests.standins.coder.fixtures import coder  # noqa: F401
