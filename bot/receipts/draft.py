@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Literal
 
-from bot.receipts.format import LARGEST_INTEGER, Json
-from policies.secrets import mask
+from bot.receipts.format import LARGEST_INTEGER, Json, entry_hash
+from policies.secrets import MASK, mask
 
 MAX_DEPTH = 16
 MAX_FIELD_CHARACTERS = 150_000  # of one field's text together; escaped, an entry still fits in a line
@@ -58,7 +58,9 @@ class Redactor:
             field = _Field(self)
             fields[name] = field.clean(value)
             redacted |= field.lost_something or (name == "action" and field.converted)
-        return fields | {"redacted": redacted}
+        # An action copied from an earlier entry may have been masked already.
+        copied = MASK in str(fields.get("action", "")) and entry_hash(fields["action"]) != draft.digest
+        return fields | {"redacted": redacted or copied}
 
     def mask(self, text: str) -> str:
         return self._mask_remembered(text) if len(text) <= _REMEMBERED_CHARACTERS else self._mask(text)

@@ -91,7 +91,7 @@ class Ledger:
         self._use(new)
 
     async def current_signer(self) -> str:
-        """The public key, after taking up any rotation by another process. Raises ConfigError if it cannot."""
+        """The public key, after taking up another process's rotation. Raises ConfigError if it cannot."""
         async with self._database.read() as session:
             await self._head(session)
         return self.signer

@@ -82,8 +82,8 @@ class Verifier:
             raise BrokenChain(
                 1,
                 f"Entry 1 and those after it are not proven: the chain ends under the key "
-                f"{fingerprint(self._signer)}, not {fingerprint(trusted)}. It is forged, or the key is wrong. "
-                f"An export from before a rotation needs `sayso audit key --entry {self.entries}`.",
+                f"{fingerprint(self._signer)}, not {fingerprint(trusted)}. It is forged, or the key is "
+                f"wrong. An export from before a rotation needs `sayso audit key --entry {self.entries}`.",
             )
         if self._awaited:
             raise BrokenChain(

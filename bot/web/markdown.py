@@ -40,7 +40,7 @@ def to_markdown(snapshot: Mapping[str, Any]) -> str:
 
 
 def _contained(answer: str) -> str:
-    """The answer as written, or as a code block if another renderer could be made to load or run something."""
+    """The answer as written, or as a code block if it could make another renderer load or run something."""
     tokens = _Permissive("commonmark", {"html": True}).parse(f"{answer}\n\nend")
     inline = [child for token in tokens for child in token.children or ()]
     active = any(token.type in ("html_block", "html_inline", "image") for token in tokens + inline)
