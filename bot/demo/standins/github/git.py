@@ -45,6 +45,19 @@ async def git(directory: Path, *arguments: str, stdin: bytes = b"", **environmen
     return output
 
 
+async def checked_out(folder: Path) -> str | None:
+    """The current branch (main if detached); None unless `folder` is itself a repository with a commit."""
+    try:
+        name = await git(
+            folder, "rev-parse", "--symbolic-full-name", "HEAD", GIT_CEILING_DIRECTORIES=str(folder.parent)
+        )
+    except GitFailed as error:
+        if "not a git repository" in str(error) or "unknown revision" in str(error):
+            return None
+        raise
+    return "main" if name == b"HEAD\n" else name.decode().strip().removeprefix("refs/heads/")
+
+
 def identity(login: str) -> dict[str, str]:
     """The variables that make `login` the author and committer."""
     return {

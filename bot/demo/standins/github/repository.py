@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bot.demo.standins.clock import Clock
-from bot.demo.standins.github.git import Files, GitFailed, git, identity, import_stream
+from bot.demo.standins.github.git import Files, GitFailed, checked_out, git, identity, import_stream
 from bot.demo.standins.github.records import ZERO, Activity, CheckRun, Comment, Pull, Review
 
 ROLES = {
@@ -233,7 +233,7 @@ class Repository:
     async def copy_folder(self, folder: Path) -> None:
         """Take a git repository's checked-out history, or a plain folder's files. Neither is changed."""
         ref = f"refs/heads/{self.default_branch}"
-        if (folder / ".git").exists():
+        if await checked_out(folder):
             await self.git("fetch", "--quiet", "--no-tags", "--update-shallow", str(folder), f"HEAD:{ref}")
             return
         await self.git(f"--git-dir={self.path}", f"--work-tree={folder}", "-C", str(folder), "add", "--all")

@@ -48,6 +48,8 @@ class GitHubStandin(State):
         super().__init__(clock or Clock(), private_key)
         self.faults = faults or Faults()
         self.browser = Browser(self)
+        self.client_url: str | None = None
+        """Where a browser that follows a link to a pull request is sent, with the link's `path`."""
         self._prefix = "/api/v3" if enterprise else ""
         self._stack = AsyncExitStack()
 
@@ -122,6 +124,7 @@ class GitHubStandin(State):
         app.router.add_route(
             "*", f"/{{owner}}/{{repo}}.git/{{service:{'|'.join(GIT_ROUTES)}}}", self._serve_git
         )
+        app.router.add_get(r"/{owner}/{repo}/pull/{number:\d+}", self._serve_pull_page)
         app.router.add_route("*", "/{path:.*}", partial(self._serve_rest, "unknown route", _not_found))
         app.on_response_prepare.append(self._date)
         return app
@@ -154,6 +157,9 @@ class GitHubStandin(State):
             return await effect()
         call = Call("github", GIT_ROUTES[http.match_info["service"]], {**http.match_info, **http.query})
         return await self.faults.serve(http, call, effect, _injected)
+
+    async def _serve_pull_page(self, http: web.Request) -> web.Response:
+        raise web.HTTPFound(f"{self.client_url}?path={http.path}") if self.client_url else web.HTTPNotFound()
 
     async def _serve_log(self, http: web.Request) -> web.Response:
         log, expires_at = self.log_links.get(http.match_info["key"], ("", 0))

@@ -29,6 +29,8 @@ class Server:
     def __init__(self, workspace: Workspace, faults: Faults) -> None:
         self.rate_limits = False
         self.rate_limited: list[Call] = []
+        self.client_url: str | None = None
+        """Where a browser that follows a link to a message is sent, with the link's `path`."""
         self._workspace = workspace
         self._faults = faults
         self._api = WebApi(workspace)
@@ -42,6 +44,7 @@ class Server:
         app.router.add_get("/files-pri/{team}-{file}/download", self._serve_download)
         app.router.add_post("/upload/{file}", self._serve_upload)
         app.router.add_post("/respond/{key}", self._serve_response)
+        app.router.add_get("/archives/{channel}/{message}", self._serve_permalink)
         return app
 
     def response_url(self, channel: str, user: str) -> str:
@@ -116,6 +119,11 @@ class Server:
 
         return await self._faults.serve(
             request, Call("slack", "file upload", request.match_info), effect, _injected
+        )
+
+    async def _serve_permalink(self, request: web.Request) -> web.Response:
+        raise (
+            web.HTTPFound(f"{self.client_url}?path={request.path}") if self.client_url else web.HTTPNotFound()
         )
 
     async def _serve_response(self, request: web.Request) -> web.Response:

@@ -119,7 +119,7 @@ class Workspace:
     def store(self, message: Message) -> Message:
         # As in Slack, a reply to a reply joins its thread, and a reply to nothing lands in the channel.
         parent = self.find(message.channel, message.thread_ts or "")
-        message.thread_ts = parent and (parent.thread_ts or parent.ts)
+        message.thread_ts = (parent.thread_ts or parent.ts) if parent else None
         self.messages.append(message)
         self._threads.setdefault((message.channel, message.thread_ts or message.ts), []).append(message)
         if not message.recipient:

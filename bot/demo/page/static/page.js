@@ -1,0 +1,142 @@
+// All HTML comes from the server, escaped there. This script only swaps it in and posts clicks.
+const $ = (id) => document.getElementById(id);
+const SIDE_PANELS = ["pull", "receipts", "home"];
+const narrow = matchMedia("(max-width: 999px)");
+const shown = new WeakMap();
+const composer = $("composer");
+
+let thread = "";
+let version = "";
+let latestRefresh = 0;
+let problemTimer;
+
+function address(path, extra = {}) {
+  const url = new URL(path, location.origin);
+  for (const [name, value] of Object.entries({ thread, user: $("user").value, ...extra })) {
+    url.searchParams.set(name, value);
+  }
+  return url;
+}
+
+function complain(text) {
+  $("problem").textContent = text;
+  clearTimeout(problemTimer);
+  problemTimer = setTimeout(() => ($("problem").textContent = ""), 6000);
+}
+
+// Pieces that have not changed are left alone, so that focus and selection survive.
+function patch(region, pieces) {
+  const old = new Map([...region.children].map((child) => [child.dataset.key, child]));
+  pieces.forEach(([key, html], index) => {
+    const piece = old.get(key) ?? document.createElement("div");
+    old.delete(key);
+    piece.dataset.key = key;
+    if (shown.get(piece) !== html) piece.innerHTML = html;
+    shown.set(piece, html);
+    if (region.children[index] !== piece) region.insertBefore(piece, region.children[index] ?? null);
+  });
+  old.forEach((piece) => piece.remove());
+}
+
+async function refresh() {
+  const mine = ++latestRefresh;
+  const response = await fetch(address("/state", { version }));
+  if (!response.ok) return complain(await response.text());
+  const state = await response.json();
+  if (mine !== latestRefresh || state.version === version) return;
+  version = state.version;
+  const log = $("messages");
+  const following = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
+  for (const [id, pieces] of Object.entries(state.regions)) patch($(id), pieces);
+  if (following) log.scrollTop = log.scrollHeight;
+}
+
+async function poll() {
+  await refresh().catch(() => complain("The demo is not running. Start it again with: sayso demo"));
+  setTimeout(poll, document.hidden ? 2000 : 400);
+}
+
+async function post(path, body) {
+  const response = await fetch(address(path), { method: "POST", body }).catch(() => null);
+  if (!response?.ok) {
+    complain(response ? await response.text() : "That did not reach the demo.");
+    return false;
+  }
+  const answer = await response.json();
+  if (answer.thread) go(answer.thread, "thread");
+  await refresh();
+  return true;
+}
+
+function showPanel(panel) {
+  const { dataset } = document.body;
+  dataset.view = panel;
+  if (SIDE_PANELS.includes(panel)) dataset.side = panel;
+  for (const tab of document.querySelectorAll("[data-panel]")) {
+    tab.setAttribute("aria-current", tab.dataset.panel === (narrow.matches ? dataset.view : dataset.side));
+  }
+  if (panel === "thread") $("messages").scrollTop = $("messages").scrollHeight;
+  if (panel === "home") post("/home");
+}
+
+function go(to, panel) {
+  if (to !== thread) $("messages").replaceChildren();
+  thread = to;
+  version = "";
+  history.replaceState(null, "", `#${new URLSearchParams({ thread, panel })}`);
+  showPanel(panel);
+}
+
+function followAddress() {
+  const place = new URLSearchParams(location.hash.slice(1));
+  const panel = place.get("panel");
+  go(place.get("thread") ?? "", ["thread", ...SIDE_PANELS].includes(panel) ? panel : "try");
+}
+
+// A second press while the first is on its way would start a second thread.
+async function once(element, work) {
+  if (element.ariaBusy === "true") return;
+  element.ariaBusy = "true";
+  await work().finally(() => (element.ariaBusy = null));
+}
+
+function listFiles() {
+  $("attached").value = [...composer.elements.files.files].map((file) => file.name).join(", ");
+}
+
+document.addEventListener("click", ({ target }) => {
+  const button = target.closest("button");
+  if (button?.dataset.post) once(button, () => post(button.dataset.post));
+  if (button?.dataset.panel) go(thread, button.dataset.panel);
+});
+
+$("new-thread").addEventListener("click", () => {
+  go("", "thread");
+  composer.elements.text.focus();
+});
+
+$("user").addEventListener("change", () => document.body.dataset.side === "home" && post("/home"));
+composer.elements.files.addEventListener("change", listFiles);
+
+composer.elements.text.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  composer.requestSubmit();
+});
+
+composer.addEventListener("submit", (event) => {
+  event.preventDefault();
+  once(composer, async () => {
+    const { text, files } = composer.elements;
+    const sent = text.value;
+    if (!(await post("/send", new FormData(composer)))) return;
+    if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
+    files.value = "";
+    listFiles();
+  });
+});
+
+narrow.addEventListener("change", () => showPanel(document.body.dataset.view));
+addEventListener("hashchange", followAddress);
+followAddress();
+poll();
