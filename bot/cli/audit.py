@@ -270,7 +270,10 @@ def _own_key(settings: "Settings", advice: str = "") -> str:
         head = None if absent else chain.head()
         found = keys.after_rotation(head[1]) if head else keys.current()
         if found is None:
-            raise ConfigError(f"{keys.file} is missing and SAYSO_SIGNING_KEY is not set, so there is no key.")
+            raise ConfigError(
+                f"There is no key here: {keys.file} does not exist. "
+                "Set SAYSO_HOME, or SAYSO_SIGNING_KEY, as it is for `sayso serve`."
+            )
     except ConfigError as error:
         raise ConfigError(f"{advice}{error}") from None
     return signer_of(found)
