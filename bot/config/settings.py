@@ -37,7 +37,7 @@ class Sources(BaseModel):
     app_key_file: Path | None = None
     app_key_problem: str = ""
     signing_key_file: Path | None = None
-    other_secrets: tuple[str, ...] = Field((), repr=False)
+    other_secrets: tuple[str, ...] = Field(default=(), repr=False)
     lookalikes: dict[str, str] = {}  # an unset variable -> a set one with nearly its name
 
 
@@ -46,23 +46,23 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
 
-    slack_bot_token: str = Field("", repr=False)
-    slack_app_token: str = Field("", repr=False)
-    slack_signing_secret: str = Field("", repr=False)
+    slack_bot_token: str = Field(default="", repr=False)
+    slack_app_token: str = Field(default="", repr=False)
+    slack_signing_secret: str = Field(default="", repr=False)
     slack_api_url: str = "https://slack.com/api/"
-    github_app_id: str = Field("", repr=False)
-    github_app_private_key: str = Field("", repr=False)  # PEM text
-    github_app_client_id: str = Field("", repr=False)
+    github_app_id: str = Field(default="", repr=False)
+    github_app_private_key: str = Field(default="", repr=False)  # PEM text
+    github_app_client_id: str = Field(default="", repr=False)
     github_api_url: Url = "https://api.github.com"
     github_server_url: Url = "https://github.com"
     model: str = ""
     sandbox: Annotated[Literal["bubblewrap", "daytona", "coder", "host"], Lowered] = "bubblewrap"
     home: AbsolutePath = Field(default_factory=_default_home)
     config: AbsolutePath = DEFAULT_POLICY_FILE
-    database_url: str = Field("", repr=False)  # "" means SQLite in `home`
-    signing_key: str = Field("", repr=False)  # PEM text; "" means the key in `home`
+    database_url: str = Field(default="", repr=False)  # "" means SQLite in `home`
+    signing_key: str = Field(default="", repr=False)  # PEM text; "" means the key in `home`
     host: str = "127.0.0.1"
-    port: int = Field(3000, ge=0, le=65535)
+    port: int = Field(default=3000, ge=0, le=65535)
     public_url: Url = ""
     commit_signing_key: AbsolutePath | None = None
     commit_name: str = ""
@@ -72,7 +72,7 @@ class Settings(BaseModel):
     worker_timeout: Duration = timedelta(seconds=30)
     drain_timeout: Duration = timedelta(seconds=20)
 
-    sources: Sources = Field(Sources(), repr=False)
+    sources: Sources = Field(default=Sources(), repr=False)
 
     @model_validator(mode="before")
     @classmethod

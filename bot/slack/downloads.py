@@ -110,7 +110,7 @@ def _is_sign_in_page(
     if response.content_type != "text/html" and not starts_as_html:
         return False
     if isinstance(file.get("size"), int):
-        return len(data) != file["size"]
+        return len(data) != int(file["size"])
     return redirected or not re.search(r"html?$", f"{file.get('mimetype')}\n{file.get('name')}", re.I | re.M)
 
 

@@ -1,0 +1,1 @@
+"""Getting a deployment to work: `wizard` writes its settings, and `doctor` checks them against the world."""

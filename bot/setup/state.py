@@ -1,0 +1,93 @@
+"""Checks of what the bot keeps: its folder, its database and the receipts' key."""
+
+import os
+import shutil
+from pathlib import Path
+
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, inspect, text
+from sqlalchemy.exc import DBAPIError
+
+from bot.config import Settings
+from bot.errors import ConfigError
+from bot.receipts.format import fingerprint
+from bot.receipts.keys import Keys, signer_of
+from bot.setup.checks import Check
+from bot.store import Database, database_url, migrations
+
+LOW_DISK_BYTES = 1024**3
+
+
+def check_files(settings: Settings) -> list[Check]:
+    home = settings.home
+    nearest = next(folder for folder in (home, *home.parents) if os.path.lexists(folder))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        fix = "Set SAYSO_HOME to a folder that this user may write to."
+        checks = [Check("home", "failed", f"{nearest} is not a writable folder.", fix)]
+    elif (free := shutil.disk_usage(nearest).free) < LOW_DISK_BYTES:
+        fix = "Free some space: mirrors and workspaces live there."
+        checks = [Check("home", "warning", f"{home} has only {free >> 20} MB free.", fix)]
+    else:
+        checks = [Check("home", "ok", f"{home}, with {free >> 30} GB free.")]
+    files = (*settings.private_files(), Keys(settings).file)
+    if exposed := [str(file) for file in files if os.path.isfile(file) and file.stat().st_mode & 0o007]:  # noqa: PTH113
+        detail = f"Every user of this machine may read {', '.join(exposed)}."
+        checks.append(Check("secret files", "warning", detail, f"chmod 600 {' '.join(exposed)}"))
+    return checks
+
+
+async def check_database(settings: Settings) -> list[Check]:
+    url = database_url(settings.home, settings.database_url)
+    if not settings.database_url and not os.path.exists(str(url.database)):  # noqa: PTH110
+        return [
+            Check("database", "ok", f"SQLite; `sayso serve` will make {url.database}."),
+            _key(settings, None),
+        ]
+    database = Database(url)
+    where = f"SQLite at {url.database}" if database.is_sqlite else f"Postgres at {url.host or 'a socket'}"
+    try:
+        async with database.read() as session:
+            problem, signer = await (await session.connection()).run_sync(_examine)
+    except DBAPIError as error:
+        fix = (
+            "Restore it from a backup, and check that this user may write to it."
+            if database.is_sqlite
+            else "Check SAYSO_DATABASE_URL, and that the server is up and the database exists."
+        )
+        cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
+        return [Check("database", "failed", f"{where} cannot be read: {cause}.", fix)]
+    finally:
+        await database.close()
+    if problem:
+        return [Check.from_error("database", problem, "")]
+    return [Check("database", "ok", f"{where} answers."), _key(settings, signer)]
+
+
+def _examine(connection: Connection) -> tuple[str, str | None]:
+    """What is wrong, if anything, and the key that signed the last receipt."""
+    if connection.dialect.name == "sqlite":
+        if connection.scalar(text("PRAGMA quick_check(1)")) != "ok":
+            return "The SQLite file is damaged. Restore it from a backup.", None
+    elif not connection.scalar(text("SELECT has_schema_privilege(current_schema(), 'CREATE')")):
+        return "This Postgres user may not create tables. Make it the owner of the database.", None
+    if not inspect(connection).has_table("entries"):
+        return "", None
+    known = {each.revision for each in ScriptDirectory(Path(migrations.__file__).parent).walk_revisions()}
+    if connection.scalar(text("SELECT version_num FROM alembic_version")) not in known:
+        return "The database was written by a newer Sayso. Upgrade Sayso, or restore a backup.", None
+    return "", connection.scalar(text("SELECT signer FROM entries ORDER BY seq DESC LIMIT 1"))
+
+
+def _key(settings: Settings, signer: str | None) -> Check:
+    keys, name = Keys(settings), "signing key"
+    try:
+        key = keys.for_chain(signer) if signer else keys.current()
+    except ConfigError as error:
+        return Check.from_error(name, error, "Restore the key from a backup.")
+    if settings.database_url and not keys.configured:
+        fix = "Before adding a worker, set SAYSO_SIGNING_KEY to the same key on all of them."
+        return Check(name, "warning", "The key is kept on this machine alone.", fix)
+    if key is None:
+        return Check(name, "ok", f"`sayso serve` will make {keys.file}. Back it up.")
+    role = "signs the receipts" if signer else "will sign the first receipt"
+    return Check(name, "ok", f"The key {fingerprint(signer_of(key))} {role}.")
