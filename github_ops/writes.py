@@ -31,7 +31,7 @@ from github_ops.tokens import Token
 
 
 async def push(token: Token, staging: Staging, *, branch: str, old: str | None, new: str) -> None:
-    """Moves a `sayso/...` branch forward from `old` (None: creates it) to `new`. Fine if it is there already."""
+    """Moves a `sayso/...` branch forward from `old` (None: creates it) to `new`. It may be there already."""
     ref = f"refs/heads/{_own(branch)}"
     check_object_id(new)
     # A lease alone would let git overwrite the expected head with a commit that does not contain it.

@@ -5,13 +5,13 @@ import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from github_ops.errors import BadBundle, TooLarge
 from github_ops.git import bundles, diffs, folders
 from github_ops.git.bundles import BundleLimits
-from github_ops.git.command import MAX_OUTPUT, Git, make_bare
+from github_ops.git.command import Git, make_bare
 from github_ops.git.diffs import SUBMODULE, AddedLine, Changes, Entry
 from github_ops.git.mirror import Mirror
 from github_ops.names import check_object_id
@@ -19,7 +19,7 @@ from github_ops.names import check_object_id
 _DIFF = ("diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--ignore-submodules=none")
 # Looking for edited renames takes quadratic time, so it stops at 500 files. Plain renames are always found.
 _RENAMES = ("-M", "-l500")
-_BYTES_PER_ENTRY = 1024
+_BYTES_PER_ENTRY = 256
 
 
 class Staging:
@@ -53,10 +53,8 @@ class Staging:
             await self._index(pack, "--strict")
         # One small tree or file can be named many times over, so the paths are counted as well.
         for tree in map(check_object_id, trees):
-            try:
-                entries = await self.entries(since, tree, "-t", max_output=limits.files * _BYTES_PER_ENTRY)
-            except TooLarge:
-                raise bundles.too_many_files(limits) from None
+            await self._check_listing(tree, since, limits)
+            entries = await self.entries(since, tree, "-t")
             if len(entries) > limits.files:
                 raise bundles.too_many_files(limits)
             if sum((await self.sizes(entries, trees=[tree])).values()) > limits.bytes:
@@ -80,8 +78,8 @@ class Staging:
     async def tree_of(self, commit: str) -> str:
         return await self.git.text("rev-parse", "--verify", f"{check_object_id(commit)}^{{tree}}")
 
-    async def entries(self, old: str, new: str, *options: str, max_output: int = MAX_OUTPUT) -> list[Entry]:
-        done = await self.git.run(*_DIFF, "-z", "--no-renames", *options, old, new, max_output=max_output)
+    async def entries(self, old: str, new: str, *options: str) -> list[Entry]:
+        done = await self.git.run(*_DIFF, "-z", "--no-renames", *options, old, new)
         return await asyncio.to_thread(diffs.parse_entries, done.stdout)
 
     async def sizes(self, entries: Sequence[Entry], trees: Sequence[str] = ()) -> dict[str, int]:
@@ -172,6 +170,18 @@ class Staging:
             env = {"GIT_INDEX_FILE": str(folder / "index")}
             await self.git.run("read-tree", tree, env=env)
             yield env
+
+    async def _check_listing(self, tree: str, since: str, limits: BundleLimits) -> None:
+        """diff-tree gathers every path in memory before it prints one. ls-tree can be cut off."""
+        listing, room = ("ls-tree", "-r", "-t", "-z"), limits.files * _BYTES_PER_ENTRY
+        with suppress(TooLarge):
+            await self.git.run(*listing, tree, max_output=room)
+            return
+        room += len((await self.git.run(*listing, since)).stdout)
+        try:
+            await self.git.run(*listing, tree, max_output=room)
+        except TooLarge:
+            raise bundles.too_many_files(limits) from None
 
     async def _list(self, commit: str, *inside: str) -> list[str]:
         done = await self.git.run("ls-tree", "-z", "--name-only", check_object_id(commit), "--", *inside)

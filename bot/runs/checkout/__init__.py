@@ -1,7 +1,15 @@
 """A thread's code: git inside its sandbox, joined to the host's repositories. Start at `Checkout`."""
 
 from bot.runs.checkout.checkout import Checkout
-from bot.runs.checkout.results import Limits, Merged, NothingToPublish, Proposal, Saved, Unpublishable
+from bot.runs.checkout.results import (
+    Limits,
+    Merged,
+    NeedsRebuild,
+    NothingToPublish,
+    Proposal,
+    Saved,
+    Unpublishable,
+)
 from bot.runs.checkout.state import CheckoutError, Checkpoint, Lineage, Plan
 
 __all__ = [
@@ -11,6 +19,7 @@ __all__ = [
     "Limits",
     "Lineage",
     "Merged",
+    "NeedsRebuild",
     "NothingToPublish",
     "Plan",
     "Proposal",

@@ -4,7 +4,16 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from bot.runs.checkout.state import CheckoutError, Checkpoint, Lineage
-from github_ops import EmptyRepository, GitHubApp, History, HistoryLost, NoSuchBase, Operation, Staging
+from github_ops import (
+    EmptyRepository,
+    GitHubApp,
+    History,
+    HistoryLost,
+    NoSuchBase,
+    Operation,
+    Staging,
+    Unavailable,
+)
 from github_ops.reads import head_of
 
 
@@ -63,4 +72,12 @@ class Host:
             if head := await head_of(token, base):
                 with suppress(HistoryLost):
                     await self.staging.mirror.fetch(token, head)
-            await self.staging.mirror.fetch(token, commit)
+            if not await self.staging.missing([commit]):
+                return
+            try:
+                await self.staging.mirror.fetch(token, commit)
+            except Unavailable:
+                raise HistoryLost(
+                    f"A force-push took the commit that this work builds on, {commit[:7]}, out of `{base}`, "
+                    "and GitHub did not hand it over. Try again, push it to any branch, or start a new thread."
+                ) from None

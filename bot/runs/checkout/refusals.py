@@ -45,7 +45,7 @@ async def check_edits(staging: Staging, old: str, new: str, edits: Sequence[Entr
 
 
 def check_markers(lines: Iterable[AddedLine], commit: str, conflicts: Sequence[str]) -> None:
-    """One marker is enough in a file that was in conflict. Elsewhere it takes an opening and a closing one."""
+    """One marker is enough in a file that was in conflict. Elsewhere it takes a pair."""
     seen: dict[str, set[str]] = {}
     for line in lines:
         if line.commit == commit and (marker := _MARKER.match(line.text)):

@@ -67,6 +67,10 @@ class Proposal:
     resolved: tuple[str, ...]
 
 
+class NeedsRebuild(CheckoutError):
+    """The sandbox's files cannot be related to the stored state. `build` and `restore` them again."""
+
+
 class NothingToPublish(CheckoutError):
     """The work does not differ from the base."""
 

@@ -11,6 +11,7 @@ from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes.base import Sandbox
 from bot.runs.checkout.host import Host
 from bot.runs.checkout.refusals import listed
+from bot.runs.checkout.results import NeedsRebuild
 from bot.runs.checkout.state import CheckoutError, Checkpoint
 from github_ops import BadBundle, BundleLimits, TooLarge
 
@@ -65,7 +66,7 @@ class Worktree:
         await self._supply(self._lineage.objects)
         position, _ = await self._call("catch_up")
         if position == "unbuilt":
-            raise CheckoutError("The sandbox holds no copy of the repository. It must be built again.")
+            raise NeedsRebuild("The sandbox's copy of the repository is missing or stale. Build it again.")
         if position:
             await self._carry_edits(_object_id(position.removeprefix("behind ")))
         await self._call("settle", *self._lineage.parents)
@@ -103,7 +104,8 @@ class Worktree:
         except TooLarge as error:
             heaviest, _ = await self._call("heaviest")
             raise CheckoutError(
-                f"The workspace could not be saved. {error} Most of it is in {listed(heaviest.splitlines())}. "
+                f"The workspace could not be saved. {error} "
+                f"Most of it is in {listed(heaviest.splitlines())}. "
                 "Delete generated files or add them to .gitignore."
             ) from None
         except BadBundle as error:

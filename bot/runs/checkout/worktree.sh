@@ -89,7 +89,7 @@ is_current() {
 
 # Prints nothing if the files now build on $TREE. Otherwise "unbuilt", or "behind" and their last tree.
 catch_up() {
-    local epoch seen
+    local epoch='' seen=''
     # shellcheck disable=SC2046
     [[ ! -e $STATE/writing ]] || write $(<"$STATE/writing")
     if [[ ! -e $STATE/journal && (-e $STATE/built || -z $(ls -A)) ]]; then
@@ -98,10 +98,12 @@ catch_up() {
         seen=$(git rev-parse "$(<"$STATE/built")^{tree}")
         write "$seen" "$TREE" "$EPOCH" "$TREE"
     elif ! is_current; then
-        read -r epoch seen < <(tail -n 1 "$STATE/journal" 2>/dev/null) || true
-        if [[ -n ${seen:-} && ! $epoch > $EPOCH ]] && git cat-file -e "$seen" 2>/dev/null; then
+        read -r epoch seen < <(tail -n 1 "$STATE/journal" 2>/dev/null || cat .git/sayso-epoch 2>/dev/null) || true
+        if [[ -n $seen && ! $epoch > $EPOCH ]] && git cat-file -e "$seen" 2>/dev/null; then
             echo "behind $seen"
-        else # the journal was wiped, or is newer than what was stored: the files are all there is to go by
+        elif [[ -n $seen && ! $epoch > $EPOCH || -n $epoch && $epoch < $EPOCH ]]; then
+            echo unbuilt # behind, by how much is unknown: a snapshot would undo what the files never got
+        else # the journal was wiped, or is newer than what was stored: the files are the best there is
             echo "$EPOCH $TREE" >"$STATE/journal"
         fi
     fi
@@ -130,6 +132,7 @@ set_ref() {
 settle() {
     git read-tree --reset "$BASELINE"
     point_head "$@"
+    echo "$EPOCH" >.git/sayso-epoch
 }
 
 # Prints the tree of the files. The index starts from $1, which keeps submodules and ignored files that
