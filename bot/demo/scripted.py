@@ -11,7 +11,7 @@ from bot.demo.sample import SALES
 from bot.demo.standins.model import ModelRequest, Reply
 
 REQUEST = re.compile(r"<request\b[^>]*>(.*?)</request>", re.S)
-CSV_FILE = re.compile(r"/tmp/uploads/[^\n]*?\.csv\b", re.I)
+CSV_FILE = re.compile(r"^- (/.*/uploads/.*\.csv) \(", re.I | re.M)
 PAUSE = 0.25  # seconds a step, so that people can follow
 
 SCRIPTED = (

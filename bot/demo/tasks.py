@@ -12,7 +12,7 @@ MAX_QUOTED = 2500
 CART_TESTS = "python3 -m unittest tests.test_cart"
 WORKBOOK = """\
 import csv
-from formualizer import recalculate_file
+import runpy
 from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Font
 
@@ -43,7 +43,7 @@ sheet.append([totals[0] or "Total", *totals[1:]])
 for each in (*sheet[1], *sheet[sheet.max_row]):
     each.font = Font(bold=True)
 book.save(target)
-recalculate_file(target)
+runpy.run_path(recalculate)["main"](target)
 computed = load_workbook(target, data_only=True).active[len(rows) + 2]
 for name, formula, each in zip(heading, totals, computed):
     if formula:
@@ -72,13 +72,16 @@ def list_contents() -> Task:
 
 
 def make_workbook(source: str) -> Task:
-    target = f"/tmp/{PurePosixPath(source).stem}.xlsx"
-    yield call("use_skill", name="xlsx")
-    totals = yield call("python", code=f"source, target = {source!r}, {target!r}\n{WORKBOOK}")
+    target = str(PurePosixPath(source).with_suffix(".xlsx"))
+    if not (script := re.search(r'"(/.*/recalculate\.py)"', skill := (yield call("use_skill", name="xlsx")))):
+        return _quoted("I could not load the xlsx skill.", skill)
+    paths = f"source, target, recalculate = {source!r}, {target!r}, {script[1]!r}\n"
+    totals = yield call("python", code=paths + WORKBOOK)
     if "[Exit code" in totals:
         return _quoted("I could not make a workbook of that file.", totals)
     sent = yield call("attach", path=target)
-    return _quoted(f"{sent}\n\nThe totals are formulas, computed in the sandbox:", totals)
+    sums = "\n".join(line for line in totals.splitlines() if "=SUM(" in line) or "No column holds numbers."
+    return _quoted(f"{sent}\n\nThe totals are formulas, computed in the sandbox:", sums)
 
 
 def fix_empty_cart() -> Task:
