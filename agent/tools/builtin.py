@@ -10,7 +10,7 @@ from pydantic import Field
 
 from agent.errors import SandboxError, SandboxLost, ToolError
 from agent.messages import storable
-from agent.sandboxes.base import DEFAULT_TIMEOUT, Sandbox
+from agent.sandboxes.base import DEFAULT_TIMEOUT, ExecResult, Sandbox
 from agent.tools.base import Tool, ToolOutput
 from agent.tools.command import EVAL_INPUT, enter, run_command
 from agent.tools.function import function_tool
@@ -19,6 +19,7 @@ TOOL_NAMES = ("bash", "read", "write", "edit", "glob", "grep", "python")
 PYTHON_PACKAGES = ("openpyxl", "matplotlib", "formualizer")
 MAX_TIMEOUT = 3600.0
 FILE_TIMEOUT = 60.0
+NOT_FOUND = 127
 FILES_PROGRAM = (files("agent.tools") / "inside/files.py").read_text("utf-8")
 SEARCH_PROGRAM = (files("agent.tools") / "inside/search.py").read_text("utf-8")
 
@@ -118,10 +119,16 @@ class _Builtin:
         return await run_command(self._sandbox, self._enter + program, text, min(timeout, self._max_timeout))
 
     async def _inside(self, program: str, job: str, **arguments: object) -> ToolOutput:
-        # Isolated, so that no file in the workspace can stand in for a standard module.
-        command = f"{self._enter}python3 -I -S -c {quote(program)} {job}"
         timeout = min(FILE_TIMEOUT, self._max_timeout)
-        result = await self._sandbox.exec(command, stdin=json.dumps(arguments).encode(), timeout=timeout)
+
+        async def run(python: str) -> ExecResult:
+            # Isolated, so that no file in the workspace can stand in for a standard module.
+            command = f"{self._enter}{python} -I -S -c {quote(program)} {job}"
+            return await self._sandbox.exec(command, stdin=json.dumps(arguments).encode(), timeout=timeout)
+
+        result = await run("python3")
+        if result.exit_code == NOT_FOUND:
+            result = await run(await self._sandbox.python_command())
         if result.timed_out:
             raise ToolError(f"{job} took more than {timeout:g} s. Narrow the path, or simplify the pattern.")
         if result.exit_code:

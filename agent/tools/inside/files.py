@@ -1,7 +1,7 @@
 """read, write and edit. Arguments come as JSON on standard input; a refusal is an exit with a message."""
 
 # Start-up time and old interpreters rule out pathlib and unquoted generics here.
-# ruff: noqa: PTH, UP037
+# ruff: noqa: PTH101, PTH103, PTH105, PTH108, PTH110, PTH112, PTH113, PTH116, PTH118, PTH120, PTH123, PTH202
 
 import codecs
 import json

@@ -1,7 +1,7 @@
 """glob and grep. Arguments come as JSON on standard input; a refusal is an exit with a message."""
 
 # Start-up time and old interpreters rule out pathlib and unquoted generics here.
-# ruff: noqa: PTH, UP022, UP037
+# ruff: noqa: PTH112, PTH113, PTH114, PTH118, PTH123, PTH208, UP022
 
 import codecs
 import fnmatch
