@@ -1,5 +1,6 @@
 """The `sayso` command. A subcommand's module is imported only when that subcommand runs."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -84,6 +85,8 @@ def _exit_code(error: Exception) -> int | None:
 
 def main() -> None:
     """Runs the command line. Exits with 2 for bad usage or configuration, and 1 for other failures."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name must not crash an ASCII terminal
     # Typer's own tracebacks can print local variables, which hold credentials.
     app = typer.Typer(
         cls=_LazyCommands,

@@ -54,6 +54,8 @@ def _fill_path(env: dict[str, str]) -> dict[str, str]:
 
 
 Text = Annotated[str, BeforeValidator(_as_text)]
+# A command copied from a web page can bring no-break spaces, which a shell takes for letters.
+Command = Annotated[str, AfterValidator(lambda text: text.replace("\u00a0", " "))]
 Texts = Annotated[tuple[str, ...], v.OneOrMany]
 Hosts = Annotated[tuple[str, ...], v.CommaSeparated, AfterValidator(expand_hosts)]
 Variables = dict[Annotated[str, AfterValidator(_variable_name)], Text]
@@ -204,7 +206,7 @@ class RepoPolicy(Section):
     second_person: bool = False
     approvals_needed: v.Count = 1
     sensitive_paths: Texts = ()
-    setup: str | None = None
+    setup: Command | None = None
     setup_network: Hosts = ()
     draft: bool = False
 

@@ -8,6 +8,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
+from agent.sandboxes.filesystem import HIDDEN
 from bot.config import Settings
 from bot.errors import ConfigError
 from bot.receipts.format import fingerprint
@@ -30,10 +31,18 @@ def check_files(settings: Settings) -> list[Check]:
     else:
         checks = [Check("home", "ok", f"{home}, with {free >> 30} GB free.")]
     files = (*settings.private_files(), Keys(settings).file)
+    if settings.sandbox == "bubblewrap" and (seen := [str(file) for file in files if _is_shared(file)]):
+        detail = f"Every sandbox sees /usr, and so {', '.join(seen)}."
+        return [*checks, Check("secret files", "failed", detail, "Move that to /etc or /var/lib.")]
     if exposed := [str(file) for file in files if os.path.isfile(file) and file.stat().st_mode & 0o007]:  # noqa: PTH113
         detail = f"Every user of this machine may read {', '.join(exposed)}."
         checks.append(Check("secret files", "warning", detail, f"chmod 600 {' '.join(exposed)}"))
     return checks
+
+
+def _is_shared(file: Path) -> bool:
+    real = file.resolve()
+    return real.is_relative_to("/usr") and not any(map(real.is_relative_to, HIDDEN))
 
 
 async def check_database(settings: Settings) -> list[Check]:

@@ -148,6 +148,10 @@ def test_a_secret_may_not_be_put_in_the_sandboxs_environment(name, value):
     assert value not in str(caught.value)
 
 
+def test_a_setup_command_copied_from_a_web_page_gets_plain_spaces():
+    assert parse_policy("[repos.'a/b']\nsetup = 'make\u00a0deps'").repo("a/b").setup == "make deps"
+
+
 def test_ordinary_sandbox_variables_pass():
     policy = parse_policy("[sandbox.env]\nPATH = '/opt/go/bin:$PATH'\nCI = true\nAPI_KEY = 'dummy-for-tests'")
     assert policy.sandbox.env["PATH"] == "/opt/go/bin:/usr/local/bin:/usr/bin:/bin"

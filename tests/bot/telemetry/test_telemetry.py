@@ -28,7 +28,7 @@ form, known, shaped, key = sys.argv[1:]
 configure_logging(Settings(slack_signing_secret=known, log_format=form, log_level="debug"))
 structlog.contextvars.bind_contextvars(thread="T1", run="R1")
 structlog.get_logger("bot.x").debug("ours", nested={"a": [known]}, token=key, sha="ab12" * 10)
-logging.getLogger("library").warning("GET /s/%s.md and /audit/enter/%s with %s", key, key, shaped)
+logging.getLogger("library").warning("GET /s/%s.md and /receipts/enter?token=%s with %s", key, key, shaped)
 logging.getLogger("library").info("a whole request")
 logging.getLogger("LiteLLM").addHandler(logging.StreamHandler())
 logging.getLogger("LiteLLM").error(known)

@@ -1,0 +1,67 @@
+"""The example file and the docs say what the code does."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from bot.config import Policy, RepoPolicy, load_settings, parse_policy
+from bot.config.policy_file import sections
+from bot.config.settings import VARIABLES
+from bot.setup.github import least_permissions
+from bot.telemetry import Telemetry
+
+ROOT = Path(__file__).parents[3]
+REFERENCE = (ROOT / "docs/configuration.md").read_text()
+ROW = re.compile(r"^\| `(\w+)` \| (?:`(.*?)`|required|) ?\|", re.M)
+
+
+def assert_variables_and_defaults_match(listed):
+    assert listed.keys() == VARIABLES.keys()
+    assert load_settings(listed, None) == load_settings({}, None)
+    defaults = load_settings({}, None)
+    unstated = {name for name, value in listed.items() if not value and getattr(defaults, VARIABLES[name])}
+    assert unstated == {"SAYSO_HOME", "SAYSO_CONFIG"}  # described in words
+
+
+def test_the_example_env_file_lists_every_variable_with_its_default():
+    text = (ROOT / ".env.example").read_text()
+    assert_variables_and_defaults_match(
+        dict(re.findall(r"^(?:# )?((?:SAYSO|SLACK|GITHUB)_\w+)=(.*)", text, re.M))
+    )
+    assert load_settings({}, ROOT / ".env.example").model == ""
+
+
+def test_the_reference_lists_every_variable_with_its_default():
+    assert_variables_and_defaults_match(dict(ROW.findall(REFERENCE.partition("## `sayso.toml`")[0])))
+
+
+@pytest.mark.parametrize("section", sections())
+def test_the_reference_lists_every_policy_key_with_its_default(section):
+    rows = dict(ROW.findall(REFERENCE.partition(f"### `[{section}]`")[2].partition("\n##")[0]))
+    assert list(rows) == [key for key in sections()[section] if f"{section}.{key}" not in sections()]
+    name, needed = {"repos.NAME": ('"a/b"', ""), "mcp.NAME": ("x", 'url = "https://x"\n')}.get(
+        section, ("C1", "")
+    )
+    heading = f"[{section.replace('NAME', name)}]\n{needed}"
+    stated = "\n".join(f"{key} = {default}" for key, default in rows.items() if default)
+    assert parse_policy(heading + stated).digest == parse_policy(heading).digest
+
+
+def test_the_reference_has_every_section_and_a_valid_example():
+    assert set(re.findall(r"^### `\[(\w+)", REFERENCE, re.M)) == Policy.model_fields.keys()
+    example = re.search(r"```toml\n(.*?)```", REFERENCE, re.S)[1]
+    assert parse_policy(example).repo(next(iter(tomllib.loads(example)["repos"]))) != RepoPolicy()
+
+
+def test_the_operations_page_lists_every_metric():
+    served = re.findall(r"^# TYPE (sayso_\w+)(?<!_created) ", Telemetry().render().decode(), re.M)
+    assert set(re.findall(r"^\| `(sayso_\w+)`", (ROOT / "docs/operations.md").read_text(), re.M)) == set(
+        served
+    )
+
+
+def test_the_setup_page_lists_the_apps_permissions():
+    listed = re.findall(r"^\| `(\w+): (read|write)` \|", (ROOT / "docs/setup.md").read_text(), re.M)
+    assert dict(listed) == least_permissions()
