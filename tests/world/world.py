@@ -277,7 +277,7 @@ class World:
             "Slack": map(repr, self.slack.messages[-25:]),
             "Slack's refusals": map(str, self.slack.refusals[-5:]),
             "The model's last request": results[-6:] + self.model.rejected[-3:],
-            "The bot's log": [self.log[-6000:]],
+            "The bot's log": [self.log[-6000:].replace("\\n", "\n").replace('\\"', '"')],
         }
         return "\n".join(f"== {title}\n" + "\n".join(lines) for title, lines in parts.items())
 
