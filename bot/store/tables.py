@@ -224,9 +224,12 @@ class Entry(Base):
     """The receipt chain. `line` is the signed entry; the other columns only find it. Append-only."""
 
     __tablename__ = "entries"
-    __table_args__ = tuple(
-        Index(f"ix_entries_{name}", name, "seq")
-        for name in ("at", "receipt", "run", "thread", "people", "repo", "kind", "status")
+    __table_args__ = (
+        Index("ix_entries_receipt", "receipt", "seq", "status"),
+        *(
+            Index(f"ix_entries_{name}", name, "seq")
+            for name in ("at", "run", "thread", "people", "repo", "kind", "status")
+        ),
     )
 
     seq: Mapped[int] = mapped_column(_SERIAL, primary_key=True, autoincrement=False)

@@ -1,0 +1,24 @@
+"""`sayso serve`."""
+
+import asyncio
+import signal
+
+from bot.config import Settings, load_settings
+from bot.telemetry import configure_logging
+
+
+def serve() -> None:
+    """Run the bot: Socket Mode if SLACK_APP_TOKEN is set, else HTTP events. Migrates the database first."""
+    settings = load_settings()
+    settings.require_for_serving()
+    configure_logging(settings)
+    asyncio.run(_until_signalled(settings))
+
+
+async def _until_signalled(settings: Settings) -> None:
+    from bot import app  # slow to import, so a wrong setting is reported first
+
+    stop = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await app.serve(settings, stop)

@@ -1,0 +1,101 @@
+"""DBOS's queues and timers. A workflow carries only a thread's id; what to do is read from our tables."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Awaitable, Callable
+
+from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
+from sqlalchemy import URL
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from bot.store.database import IDLE_TRANSACTION_SECONDS
+from bot.store.tables import Thread
+from bot.store.threads import JOBS, Job
+
+APPLICATION = "sayso"
+# Pinned, so that workflows queued by one release are run by the next. They are all a single step.
+VERSION = "1"
+POLL_SECONDS = 0.25
+FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+
+
+class DurableQueues:
+    """One queue for each job on each worker, partitioned by thread: a job never runs twice at once."""
+
+    def __init__(self, url: URL, worker: str) -> None:
+        self._url = url.render_as_string(hide_password=False)
+        self._worker = worker
+        self._client = DBOSClient(
+            system_database_url=self._url,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+            lazy=True,
+        )
+
+    async def start(self, perform: Callable[[Job, str], Awaitable[None]]) -> None:
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "system_database_url": self._url,
+                "application_version": VERSION,
+                "executor_id": self._worker,
+                "serializer": DBOSPortableJSONSerializer(),
+                "sys_db_idle_transaction_timeout_sec": IDLE_TRANSACTION_SECONDS,
+                "sys_db_pool_size": 8,
+                "max_executor_threads": 32,
+                "use_listen_notify": False,
+                "enable_otlp": False,
+                "log_level": "WARNING",
+            }
+        )
+
+        @DBOS.step(name="perform")
+        async def step(job: Job, thread_id: str) -> None:
+            await perform(job, thread_id)
+
+        @DBOS.workflow(name="work", max_recovery_attempts=None)
+        async def work(job: Job, thread_id: str) -> None:
+            await step(job, thread_id)
+            # The thread's next workflow may be queued already, and can start once this one is marked done.
+            asyncio.get_running_loop().call_later(0.02, self.wake, job)
+
+        DBOS.listen_queues([_queue(job, self._worker) for job in JOBS])
+        DBOS.launch()
+        for job in JOBS:
+            await DBOS.register_queue_async(
+                _queue(job, self._worker), partition_concurrency=1, polling_interval_sec=POLL_SECONDS
+            )
+
+    async def enqueue(self, session: AsyncSession, job: Job, thread: Thread, at: float) -> None:
+        options: EnqueueOptions = {
+            "workflow_name": "work",
+            "queue_name": _queue(job, thread.worker),
+            "queue_partition_key": thread.id,
+            "app_version": VERSION,
+            "workflow_id": uuid.uuid4().hex,
+        }
+        if (delay := at - time.time()) > 0:  # the same timer, set again, is still one timer
+            options["workflow_id"] = f"{job}:{thread.id}:{thread.epoch}:{at:.3f}"
+            options["delay_seconds"] = delay
+        await session.run_sync(
+            lambda sync: self._client.enqueue_in_transaction(sync, options, job, thread.id)
+        )
+
+    def wake(self, job: Job) -> None:
+        DBOS.wake_queue(_queue(job, self._worker))
+
+    async def prune(self, before: str) -> None:
+        """Deletes the history of workflows that finished before an RFC 3339 time."""
+        while old := await DBOS.list_workflows_async(
+            status=FINISHED, completed_before=before, limit=500, load_input=False, load_output=False
+        ):
+            await DBOS.delete_workflows_async([workflow.workflow_id for workflow in old])
+
+    async def stop(self) -> None:
+        await asyncio.to_thread(self._client.destroy)
+        DBOS.destroy()
+
+
+def _queue(job: Job, worker: str) -> str:
+    return f"{job}-{worker}"

@@ -1,0 +1,7 @@
+"""Approvals, and the one function through which every mutation passes."""
+
+from bot.gate.approvals import Approvals
+from bot.gate.journal import Journal
+from bot.gate.perform import Gate
+
+__all__ = ["Approvals", "Gate", "Journal"]

@@ -1,0 +1,117 @@
+"""Moves a permit along, and writes the receipt entry for each move in the same transaction."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from bot.config import PolicyFile
+from bot.gate.mutation import Evidence
+from bot.receipts import Draft, Ledger, summarise
+from bot.slack.api import Slack
+from bot.slack.blocks import Post, section
+from bot.slack.outbox import Outbox
+from bot.slack.text import escape
+from bot.slack.wording import people
+from bot.store.tables import Json, Permit, Run
+from bot.store.threads import Change
+from bot.telemetry import Telemetry
+from policies import Action, as_json, digest
+
+DecisionStatus = Literal["approved", "denied", "expired", "superseded"]
+OutcomeStatus = Literal["succeeded", "failed", "unknown"]
+
+
+def new_permit(run: Run, call: str, action: Action, position: int = 0, shown: Json | None = None) -> Permit:
+    return Permit(
+        thread_id=run.thread_id,
+        run_id=run.id,
+        requester=run.requester,
+        call=call,
+        position=position,
+        kind=action.kind,
+        action=as_json(action),
+        digest=digest(action),
+        shown=shown,
+    )
+
+
+def by_policy(rule: str) -> Json:
+    return {"by": "policy", "approvers": [], "rule": rule}
+
+
+@dataclass(frozen=True)
+class Journal:
+    ledger: Ledger
+    slack: Slack
+    outbox: Outbox
+    policy: PolicyFile
+    telemetry: Telemetry
+
+    async def run_started(self, change: Change, run: Run, enabled: Json) -> None:
+        draft = Draft(
+            "run",
+            run=run.id,
+            requester=run.requester,
+            thread=change.thread.id,
+            repo=change.thread.repo,
+            link=self.slack.link(change.thread),
+            enabled=enabled,
+        )
+        await self.ledger.append(change.session, draft)
+
+    async def decide(self, change: Change, permit: Permit, status: DecisionStatus, authority: Json) -> str:
+        """Returns the chain's new head."""
+        change.session.add(permit)
+        permit.state = "authorised" if status == "approved" else "withheld"
+        permit.authority = authority
+        return await self._append(change, permit, "decision", status)
+
+    async def intend(self, change: Change, permit: Permit, scope: Json | None) -> None:
+        permit.state, permit.token = "started", scope
+        await self._append(change, permit, "intent")
+
+    async def conclude(
+        self, change: Change, permit: Permit, status: OutcomeStatus, evidence: Evidence
+    ) -> None:
+        if "error" in evidence:
+            evidence = evidence | {"error": self.outbox.mask(evidence["error"])}
+        permit.state, permit.evidence = status, evidence
+        await self._append(change, permit, "outcome", status)
+        change.after_commit.append(lambda: self.telemetry.mutation(permit.kind, status))
+        if channel := self.policy.current.slack.audit_channel:
+            line = self._audit_line(change, permit)
+            self.outbox.add(change, Post("audit", line, [section(line)], channel=channel))
+
+    async def _append(
+        self,
+        change: Change,
+        permit: Permit,
+        type: Literal["decision", "intent", "outcome"],
+        status: str | None = None,
+    ) -> str:
+        draft = Draft(
+            type,
+            receipt=permit.id,
+            run=permit.run_id,
+            requester=permit.requester,
+            thread=change.thread.id,
+            repo=change.thread.repo,
+            link=self.slack.link(change.thread),
+            kind=permit.kind,
+            action=permit.action,
+            digest=permit.digest,
+            authority=permit.authority,
+            token=permit.token,
+            status=status,
+            evidence=permit.evidence if type == "outcome" else None,
+            shown=permit.shown if type == "decision" else None,
+        )
+        return (await self.ledger.append(change.session, draft)).hash
+
+    def _audit_line(self, change: Change, permit: Permit) -> str:
+        authority = permit.authority or {}
+        allowed_by = people(authority["approvers"]) or authority["by"]
+        action = {key: self.outbox.mask(v) if isinstance(v, str) else v for key, v in permit.action.items()}
+        return (
+            f"*{permit.state}* {escape(summarise(action))} · asked by <@{permit.requester}> · allowed by "
+            f"{allowed_by} · <{self.slack.link(change.thread)}|thread> · `{permit.id}`"
+        )

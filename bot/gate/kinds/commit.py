@@ -1,0 +1,31 @@
+"""Making a proposed commit the thread's own. Its SHA was fixed before the card; GitHub sees nothing yet."""
+
+from dataclasses import dataclass
+
+from bot.gate.mutation import Evidence, Fence, Mutation
+from bot.runs.checkout import Plan
+from bot.runs.saved import load_checkpoint, store_checkpoint
+from bot.store.threads import Claim
+from policies.actions import Commit
+
+
+@dataclass(frozen=True)
+class MakeCommit(Mutation):
+    claim: Claim
+    plan: Plan
+    bundle: bytes
+    message: str
+
+    @property
+    def action(self) -> Commit:
+        return Commit(self.plan.repo, self.plan.branch, self.plan.new, self.message)
+
+    async def apply(self, fence: Fence) -> Evidence:
+        async with self.claim.change() as change:
+            before = await load_checkpoint(change.session, change.thread)
+            await store_checkpoint(change, before.committed(self.plan, self.bundle))
+        return {"sha": self.plan.new}
+
+    async def find(self) -> Evidence | None:
+        parents = (self.claim.thread.lineage or {}).get("parents")
+        return {"sha": self.plan.new} if parents == [self.plan.new] else None

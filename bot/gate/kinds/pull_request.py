@@ -1,0 +1,59 @@
+"""Opening the pull request for a fully pushed branch."""
+
+from dataclasses import dataclass
+
+import github_ops
+from bot.errors import SaysoError
+from bot.gate.kinds.github import GitHubWriter
+from bot.gate.mutation import Evidence, Fence, Mutation
+from bot.store.tables import Json
+from github_ops import Operation, PullRequestExists, writes
+from policies.actions import PullRequest
+
+
+@dataclass(frozen=True)
+class OpenPullRequest(Mutation):
+    github: GitHubWriter
+    pull: PullRequest
+
+    @property
+    def action(self) -> PullRequest:
+        return self.pull
+
+    @property
+    def scope(self) -> Json:
+        return self.github.app.scope(self.pull.repo, Operation.OPEN_PULL_REQUEST)
+
+    async def check(self) -> None:
+        await self.github.check_access(self.pull.repo)
+        if await self.github.reads.branch_head(self.pull.repo, self.pull.branch) != self.pull.sha:
+            raise SaysoError(
+                f"`{self.pull.branch}` is no longer at the commit that was approved. Publish again."
+            )
+
+    async def apply(self, fence: Fence) -> Evidence:
+        pull = self.pull
+        try:
+            async with self.github.token(pull.repo, Operation.OPEN_PULL_REQUEST, fence) as token:
+                opened = await writes.open_pull_request(
+                    token,
+                    branch=pull.branch,
+                    base=pull.base,
+                    title=pull.title,
+                    body=pull.body,
+                    draft=pull.draft,
+                )
+        except PullRequestExists:  # an earlier attempt may have landed only after it was looked for
+            if (evidence := await self.find()) is None:
+                raise
+            return evidence
+        return _evidence(opened)
+
+    async def find(self) -> Evidence | None:
+        found = await self.github.reads.find_pull_request(self.pull.repo, self.pull.branch)
+        is_ours = found and found.author == (await self.github.app.identity()).login
+        return _evidence(found) if found and is_ours else None
+
+
+def _evidence(pull: github_ops.PullRequest) -> Evidence:
+    return {"number": pull.number, "url": pull.url}

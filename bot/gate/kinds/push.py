@@ -1,0 +1,53 @@
+"""Moving the thread's branch forward on GitHub."""
+
+from dataclasses import dataclass
+
+from bot.errors import SaysoError
+from bot.gate.kinds.github import GitHubWriter
+from bot.gate.mutation import Evidence, Fence, Mutation
+from bot.runs.checkout import Checkout, Plan
+from bot.store.tables import Json
+from github_ops import writes
+from policies.actions import Push
+
+
+@dataclass(frozen=True)
+class PushBranch(Mutation):
+    """The lease on `plan.old` is checked by GitHub itself, in the same moment as the push."""
+
+    github: GitHubWriter
+    checkout: Checkout
+    plan: Plan
+    bundle: bytes
+
+    @property
+    def action(self) -> Push:
+        return Push(self.plan.repo, self.plan.branch, self.plan.old, self.plan.new)
+
+    @property
+    def scope(self) -> Json:
+        return self.github.app.scope(self.plan.repo, self.plan.operation)
+
+    async def check(self) -> None:
+        await self.github.check_access(self.plan.repo)
+        pull = self.plan.old and await self.github.reads.find_pull_request(self.plan.repo, self.plan.branch)
+        if pull and pull.state != "open":
+            raise SaysoError(f"Pull request #{pull.number} is now {pull.state}. Publish again for a new one.")
+
+    async def apply(self, fence: Fence) -> Evidence:
+        plan = self.plan
+        staging = await self.checkout.stage(plan, self.bundle)
+        async with self.github.token(plan.repo, plan.operation, fence) as token:
+            await writes.push(token, staging, branch=plan.branch, old=plan.old, new=plan.new)
+        return self._evidence()
+
+    async def find(self) -> Evidence | None:
+        plan, reads = self.plan, self.github.reads
+        head = await reads.branch_head(plan.repo, plan.branch)
+        if head not in (plan.old, plan.new):  # someone may have pushed on top of ours since
+            history = await reads.activity(plan.repo, branch=plan.branch)
+            return self._evidence() if any(event.after == plan.new for event in history) else None
+        return self._evidence() if head == plan.new else None
+
+    def _evidence(self) -> Evidence:
+        return {"sha": self.plan.new, "before": self.plan.old}

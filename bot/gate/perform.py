@@ -1,0 +1,83 @@
+"""The gate: check again, record the intent, act, record the outcome. Once, however often it is called."""
+
+import asyncio
+from dataclasses import dataclass
+
+from agent.errors import AgentError
+from bot.errors import SaysoError
+from bot.gate.journal import Journal, OutcomeStatus
+from bot.gate.mutation import Evidence, Mutation, Unknowable
+from bot.slack.api import SlackError
+from bot.store.tables import Permit
+from bot.store.threads import Claim
+from bot.telemetry import Telemetry
+from github_ops import GitHubError, RateLimited, Unavailable, Uncertain
+from policies import digest
+
+ATTEMPTS = 5
+LONGEST_WAIT = 60.0
+EXPLAINED = (SaysoError, GitHubError, AgentError)
+
+
+@dataclass(frozen=True)
+class Gate:
+    journal: Journal
+    telemetry: Telemetry
+
+    async def perform(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
+        """Returns the permit with its outcome. One that has an outcome already is returned as it is."""
+        if permit.state in ("succeeded", "failed", "unknown"):
+            return permit
+        if permit.state not in ("authorised", "started") or digest(mutation.action) != permit.digest:
+            raise PermissionError(f"Receipt {permit.id} does not authorise this action.")
+        with self.telemetry.span("mutation", kind=permit.kind, receipt=permit.id):
+            status, evidence = await self._attempt(claim, permit, mutation)
+        async with claim.change() as change:
+            permit = await change.session.get_one(Permit, permit.id)
+            await self.journal.conclude(change, permit, status, evidence)
+        return permit
+
+    async def _attempt(
+        self, claim: Claim, permit: Permit, mutation: Mutation
+    ) -> tuple[OutcomeStatus, Evidence]:
+        intended = may_have_happened = permit.state == "started"
+        attempt = 0
+        while True:
+            attempt += 1
+            applying = False
+            try:
+                if may_have_happened:
+                    if (evidence := await mutation.find()) is not None:
+                        return "succeeded", evidence
+                    may_have_happened = False
+                await mutation.check()
+                if not intended:
+                    await self._intend(claim, permit, mutation)
+                    intended = True
+                applying = True
+                return "succeeded", await mutation.apply(claim.confirm)
+            except Unknowable as error:
+                return "unknown", {"error": str(error)}
+            except EXPLAINED as error:
+                may_have_happened |= applying and _leaves_doubt(error)
+                wait = _wait_before_retry(error, attempt)
+                if wait is None or attempt >= ATTEMPTS:
+                    return "unknown" if may_have_happened else "failed", {"error": str(error)}
+                await asyncio.sleep(wait)
+
+    async def _intend(self, claim: Claim, permit: Permit, mutation: Mutation) -> None:
+        async with claim.change() as change:
+            stored = await change.session.get_one(Permit, permit.id)
+            if stored.state != "authorised":
+                raise PermissionError(f"Receipt {permit.id} has been used.")
+            await self.journal.intend(change, stored, mutation.scope)
+
+
+def _leaves_doubt(error: Exception) -> bool:
+    return isinstance(error, Uncertain) or (isinstance(error, SlackError) and error.is_passing)
+
+
+def _wait_before_retry(error: Exception, attempt: int) -> float | None:
+    if isinstance(error, RateLimited | SlackError) and error.retry_after:
+        return error.retry_after if error.retry_after <= LONGEST_WAIT else None
+    return 0.25 * 2.0**attempt if _leaves_doubt(error) or isinstance(error, Unavailable) else None

@@ -1,0 +1,105 @@
+"""Mentions whose whole text is a command."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from bot.gate.kinds.share import require_sharing
+from bot.inbox.item import Handling
+from bot.inbox.linking import Linking
+from bot.inbox.receipts import ReceiptLists
+from bot.inbox.status import status
+from bot.inbox.unshare import unshare
+from bot.runs.requests import Requests, open_runs
+from bot.services import Services
+from bot.slack.text import escape
+from bot.store.tables import User
+from policies import may_deny
+
+Command = Callable[[Handling], Awaitable[None]]
+
+HELP = """\
+*Mention me with a task*, and I will work on it in a sandbox. Name a repository (`owner/name`) in the first \
+mention, and `base:BRANCH` if you like; otherwise I use the channel's. Attach files if they help. \
+Nothing leaves the sandbox until someone approves a card.
+
+*Commands*
+• `status` what is happening in this thread
+• `stop` end the current run
+• `receipts` what was decided and changed in this thread
+• `share` and `unshare` a link to a copy of this conversation
+• `link` connect your GitHub account
+• `auto push on` or `off`, and `auto pr on` or `off`: publish your own work without a card, where allowed"""
+
+
+@dataclass(frozen=True)
+class Commands:
+    services: Services
+    requests: Requests
+    linking: Linking
+    receipts: ReceiptLists
+
+    def match(self, text: str) -> Command | None:
+        words = " ".join(text.lower().strip(" \n\t.,:!?`*_").split())
+        if preference := re.fullmatch(r"auto[ -]?(push|pr) (on|off)", words):
+            return partial(self._prefer, preference[1], preference[2] == "on")
+        commands: dict[str, Command] = {
+            "": self._help,
+            "help": self._help,
+            "status": status,
+            "stop": self._stop,
+            "receipts": self.receipts.of_thread,
+            "share": self._share,
+            "unshare": unshare,
+            "link": self.linking.start,
+        }
+        return commands.get(words)
+
+    async def _help(self, handling: Handling) -> None:
+        await handling.answer(HELP)
+
+    async def _stop(self, handling: Handling) -> None:
+        """Stops the speaker's own runs; if they have none, the one that is under way."""
+        rule = self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
+        person = await self.services.slack.person(handling.item.user, rule.approvers or ())
+        async with handling.finish() as change:
+            runs = [run for run in await open_runs(change.session, change.thread.id) if not run.ending]
+            if not runs:
+                self.services.outbox.say(change, "Nothing is running in this thread.", "reply")
+            for run in [run for run in runs if run.requester == person.id] or runs[:1]:
+                if refusal := may_deny(person, rule, requester=run.requester):
+                    handling.whisper(change, escape(refusal.sentence))
+                else:
+                    await self.requests.stop(change, run, person.id)
+
+    async def _share(self, handling: Handling) -> None:
+        require_sharing(self.services.policy, self.services.settings.public_url)
+        async with handling.finish() as change:
+            await self.requests.queue(change, handling.item.user, "share")
+
+    async def _prefer(self, what: str, on: bool, handling: Handling) -> None:
+        if on and not self.services.policy.current.standing_preferences:
+            await handling.answer(
+                "Standing preferences are off here. An operator can allow them with "
+                "`standing_preferences = true` "
+                "under [policy] in sayso.toml."
+            )
+            return
+        async with handling.finish() as change:
+            user = await change.session.get(User, handling.item.user) or User(id=handling.item.user)
+            change.session.add(user)
+            if what == "push":
+                user.auto_push, act = on, "commit and push your changes"
+            else:
+                user.auto_pr, act = on, "open a pull request for your pushed branch"
+            effect = (
+                f"After a successful run of yours I will {act} without a card, where you could have "
+                "approved that "
+                "alone. Sensitive paths still need a click."
+                if on
+                else f"I will ask before I {act}."
+            )
+            self.services.outbox.say(
+                change, f"`auto {what}` is {'on' if on else 'off'} for <@{user.id}>. {effect}", "reply"
+            )

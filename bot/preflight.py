@@ -1,0 +1,67 @@
+"""What must work before the bot takes its first mention. Each failure names the setting and the fix."""
+
+import tempfile
+from pathlib import Path
+
+import structlog
+from sqlalchemy.exc import DBAPIError
+
+from agent.errors import AgentError
+from agent.models import LiteLLMModel, Model, resolve_model
+from bot.config import Policy, Settings
+from bot.errors import ConfigError
+from bot.sandboxing.backends import LOCAL, make_sandbox
+from bot.store import Database
+from github_ops import GitHubApp, GitHubError, RateLimited, Unavailable, check_git
+
+log = structlog.get_logger()
+
+
+async def migrate(database: Database) -> None:
+    try:
+        await database.migrate()
+    except DBAPIError as error:
+        setting = "SAYSO_HOME, and that its disk has room" if database.is_sqlite else "SAYSO_DATABASE_URL"
+        raise ConfigError(
+            f"The database cannot be opened: {str(error.orig).strip()}. Check {setting}."
+        ) from error
+
+
+async def check_github(github: GitHubApp) -> None:
+    try:
+        await check_git()
+        await github.identity()
+    except (Unavailable, RateLimited) as error:  # an outage should not keep the bot from answering
+        log.warning("GitHub cannot be reached just now", cause=str(error))
+    except GitHubError as error:
+        raise ConfigError(str(error)) from error
+
+
+async def check_sandbox(settings: Settings, policy: Policy) -> None:
+    """A cloud sandbox is not started here: that would cost money, and need a receipt."""
+    if settings.sandbox == "host":
+        log.warning(
+            "SAYSO_SANDBOX=host gives no isolation: an approved command can do all that this user can"
+        )
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            sandbox = make_sandbox(settings.sandbox, Path(scratch) / "sayso-check", policy)
+            if settings.sandbox in LOCAL:
+                try:
+                    await sandbox.start()
+                finally:
+                    await sandbox.destroy()
+    except AgentError as error:
+        raise ConfigError(f"SAYSO_SANDBOX={settings.sandbox} cannot be used. {error}") from error
+
+
+async def warm_model(settings: Settings, policy: Policy) -> Model:
+    """Pays for the model library's imports now, so that the first mention does not."""
+    options = policy.agent.model_dump(include={"reasoning_effort", "context_window"}, exclude_none=True)
+    try:
+        model = resolve_model(settings.model, **options)
+        if isinstance(model, LiteLLMModel):
+            await model.warm()
+    except AgentError as error:
+        raise ConfigError(f"SAYSO_MODEL={settings.model} cannot be used. {error}") from error
+    return model

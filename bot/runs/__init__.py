@@ -1,0 +1,1 @@
+"""The long side of a thread: its runs, its conversation, its workspace and the bot's own tools."""

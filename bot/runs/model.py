@@ -1,0 +1,53 @@
+"""The model as a run uses it: Stop breaks into a call, and every call is counted."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from agent.errors import ModelError
+from agent.events import Listener
+from agent.messages import AssistantMessage, Message
+from agent.models import Model
+from agent.tools import ToolSpec
+from bot.runs.active import ActiveRun
+
+
+@dataclass(frozen=True)
+class RunModel:
+    model: Model
+    active: ActiveRun
+
+    @property
+    def name(self) -> str:
+        return self.model.name
+
+    @property
+    def context_window(self) -> int:
+        return self.model.context_window
+
+    @property
+    def takes_images(self) -> bool:
+        return self.model.takes_images
+
+    async def reply(
+        self,
+        messages: Sequence[Message],
+        *,
+        instructions: str = "",
+        tools: Sequence[ToolSpec] = (),
+        listener: Listener | None = None,
+    ) -> AssistantMessage:
+        telemetry, began = self.active.services.telemetry, time.monotonic()
+        with telemetry.span("model call", model=self.name) as span:
+            try:
+                async with self.active.interrupt.during(repeatable=True):
+                    reply = await self.model.reply(
+                        messages, instructions=instructions, tools=tools, listener=listener
+                    )
+            except ModelError:
+                telemetry.model_call(None, time.monotonic() - began)
+                raise
+            span.set(input_tokens=reply.usage.input_tokens, output_tokens=reply.usage.output_tokens)
+        telemetry.model_call(reply.usage, time.monotonic() - began)
+        self.active.spend(reply.usage)
+        return reply

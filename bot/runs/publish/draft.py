@@ -1,0 +1,139 @@
+"""From the workspace to the exact actions of a publish. Whatever would fail for sure is refused here."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from urllib.parse import urlsplit
+
+from bot.errors import SaysoError
+from bot.runs.active import ActiveRun
+from bot.runs.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
+from bot.runs.upstream import catch_up
+from bot.store.tables import User
+from github_ops import AddedLine, GitHubError, MissingPermission, Operation, Person, PullRequest
+from policies import Action, actions, find, is_secret_file, sensitive
+
+MAX_TITLE = 256
+MAX_BODY = 60_000
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The model's words for the pull request and the commit."""
+
+    title: str
+    body: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`pull` is the open pull request that the push would update. `sensitive` maps paths to reasons."""
+
+    proposal: Proposal
+    title: str
+    actions: tuple[Action, ...]
+    pull: PullRequest | None
+    sensitive: dict[str, str]
+
+
+async def draft_publish(active: ActiveRun, wording: Wording) -> Draft:
+    services, repo = active.services, active.thread.repo
+    assert repo is not None
+    title = services.mask(" ".join(wording.title.split()))
+    if not 0 < len(title) <= MAX_TITLE or len(wording.body) + len(wording.message) > MAX_BODY:
+        raise Unpublishable(
+            f"A title takes 1 to {MAX_TITLE} characters, and body and message {MAX_BODY:,} together."
+        )
+    login = await services.access.require(active.run.requester, repo, "write")
+    upstream = await catch_up(active)
+    if upstream.conflicts:
+        raise Unpublishable(f"Nothing was published. {upstream.news}")
+    link = services.slack.link(active.thread)
+    author, committer = await _people(active, login)
+    text = services.mask(wording.message.strip()) or title
+    checkout, checkpoint, limits = (
+        active.workspace.checkout(),
+        await active.workspace.stored(),
+        active.policy.limits,
+    )
+    proposal = await checkout.propose(
+        checkpoint,
+        message=f"{text}\n\nRequested-by: {author.name} (@{login})\nSlack-Thread: {link}\n",
+        author=author,
+        committer=committer,
+        leave_out=is_secret_file,
+        signing_key=services.settings.commit_signing_key,
+        limits=Limits(limits.max_publish_files, total_bytes=limits.max_publish_mb * 2**20),
+    )
+    plan = proposal.plan
+    if upstream.pull and not plan.needs_push:
+        raise NothingToPublish(
+            f"There is nothing new to publish: {upstream.pull.url} has all of the changes."
+        )
+    if secrets := await asyncio.to_thread(_secrets_in, proposal.added_lines):
+        raise Unpublishable(
+            "Nothing was published, because the change adds what looks like a secret: "
+            f"{'; '.join(secrets[:10])}. "
+            "Take it out, for example by reading it from the environment, and publish again."
+        )
+    if plan.needs_push:
+        await _check_github_would_take(active, plan)
+
+    intended: list[Action] = []
+    if plan.needs_commit:
+        intended.append(actions.Commit(repo, plan.branch, plan.new, proposal.message))
+    if plan.needs_push:
+        intended.append(actions.Push(repo, plan.branch, plan.old, plan.new))
+    if upstream.pull is None:
+        body = services.mask(wording.body.strip()) or await checkout.pull_request_template(checkpoint) or ""
+        body = f"{body}\n\n---\nRequested by @{login} in [a Slack thread]({link}).".lstrip("\n-")
+        intended.append(
+            actions.PullRequest(repo, plan.branch, plan.new, plan.base, title, body, active.repo_policy.draft)
+        )
+    touched = proposal.own_paths if plan.needs_push else proposal.changes.paths
+    reasons = await asyncio.to_thread(sensitive, touched, active.repo_policy.sensitive_paths)
+    return Draft(proposal, title, tuple(intended), upstream.pull, reasons)
+
+
+async def _people(active: ActiveRun, login: str) -> tuple[Person, Person]:
+    """The requester is the author, and the App, or the operator's signing account, the committer."""
+    services, settings = active.services, active.services.settings
+    domain = f"users.noreply.{urlsplit(settings.github_server_url).hostname}"
+    async with active.claim.read() as session:
+        user = await session.get(User, active.run.requester)
+    account = f"{user.github_id}+{login}" if user and user.github_login == login else login
+    name = " ".join(
+        (await services.slack.name(active.run.requester)).replace("<", " ").replace(">", " ").split()
+    )
+    app = (await services.github.identity()).login
+    committer = Person(settings.commit_name or app, settings.commit_email or f"{app}@{domain}")
+    return Person(name or login, f"{account}@{domain}"), committer
+
+
+def _secrets_in(lines: Sequence[AddedLine]) -> list[str]:
+    found = []
+    for (_, path), group in groupby(lines, key=lambda line: (line.commit, line.path)):
+        added = list(group)
+        for finding in find("\n".join(line.text.replace("\n", " ") for line in added)):
+            found.append(f"{path}, line {added[finding.line - 1].number} ({finding.kind})")
+    return found
+
+
+async def _check_github_would_take(active: ActiveRun, plan: Plan) -> None:
+    services = active.services
+    if plan.operation is Operation.PUSH_WORKFLOWS and not (
+        await services.github.installation(plan.repo)
+    ).allows(plan.operation):
+        raise MissingPermission(plan.repo, "workflows", "write")
+    rules: frozenset[str] = frozenset()
+    if not services.settings.commit_signing_key:
+        with suppress(GitHubError):  # the push itself would explain it too, only after a click
+            rules = await services.reads.branch_rules(plan.repo, plan.branch)
+    if "required_signatures" in rules:
+        raise SaysoError(
+            f"A ruleset of {plan.repo} takes only signed commits. An operator can set "
+            "SAYSO_COMMIT_SIGNING_KEY."
+        )

@@ -1,0 +1,338 @@
+"""A thread's workspace: absent -> starting -> ready -> saving -> asleep -> starting. Its row is the truth."""
+
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+import structlog
+from sqlalchemy import select, update
+
+from agent.errors import SandboxError
+from bot.gate.approvals import pending_card
+from bot.gate.journal import by_policy, new_permit
+from bot.gate.kinds.cloud_sandbox import ChangeCloudSandbox
+from bot.gate.perform import EXPLAINED
+from bot.runs.checkout import Checkout, Checkpoint
+from bot.runs.interrupts import Interrupt
+from bot.runs.saved import load_checkpoint, store_checkpoint
+from bot.sandboxing.backends import LOCAL, MIRROR_MOUNT
+from bot.sandboxing.pool import Box, SandboxPool
+from bot.services import Services
+from bot.slack.text import escape
+from bot.store import blobs
+from bot.store.tables import Permit, Run, WorkspaceRow, WorkspaceState
+from bot.store.threads import Change, Claim
+from github_ops import Repositories
+from policies.actions import CloudSandbox
+
+log = structlog.get_logger()
+
+UPLOADS = "upload/"
+COMMAND_KINDS = ("command", "network")
+LOST_WITH_CODE = (
+    "The sandbox was lost, and is being rebuilt from the last checkpoint, taken when a run last "
+    "paused or ended. "
+    "Edits made since then, files that git ignores, other temporary files and running processes are gone."
+)
+LOST_WITHOUT_CODE = (
+    "The sandbox was lost, and is being rebuilt. Files made in it and running processes are gone."
+)
+
+
+class Workspace:
+    """Made afresh for each piece of work on a thread. Only the thread's `advance` job holds one."""
+
+    def __init__(
+        self, services: Services, pool: SandboxPool, repositories: Repositories, claim: Claim
+    ) -> None:
+        self._services = services
+        self._pool = pool
+        self._repositories = repositories
+        self._claim = claim
+        self._checked: Box | None = None
+        self.warnings: tuple[str, ...] = ()
+
+    def checkout(self, repo: str | None = None) -> Checkout:
+        repo = repo or self._claim.thread.repo
+        assert repo is not None, "only a thread with a repository has a checkout"
+        mounted_at = MIRROR_MOUNT if self._pool.backend == "bubblewrap" else None
+        return Checkout(
+            self._services.github, self._repositories, repo, self._claim.thread.id, mounted_at=mounted_at
+        )
+
+    async def stored(self) -> Checkpoint:
+        async with self._claim.read() as session:
+            return await load_checkpoint(session, self._claim.thread)
+
+    async def ready(self, interrupt: Interrupt) -> Box:
+        """The running sandbox: the one that is awake, or woken, or built from the checkpoint."""
+        if self._checked is None:
+            row = await self._row()
+            box = await self._existing(row)
+            self._checked = await self._wake(box, row) if box else await self._build(row, interrupt)
+        return self._checked
+
+    async def touch(self, change: Change) -> None:
+        """Restarts the idle timer. Only a run does this."""
+        await change.session.execute(
+            update(WorkspaceRow).filter_by(thread_id=change.thread.id).values(used_at=time.time())
+        )
+
+    def doubt(self) -> None:
+        """The sandbox failed, so the next `ready` looks at it again."""
+        self._checked = None
+
+    async def save(self) -> None:
+        """Stores the working tree, unless it is asleep. Two saves at once come to one result."""
+        if self._claim.thread.lineage is None:
+            return
+        if (box := self._pool.awake.get(self._claim.thread.id)) is None:
+            row = await self._row()
+            if row.state not in ("ready", "saving") or not (left_awake := await self._existing(row)):
+                return
+            box = await self._wake(left_awake, row)
+        async with box.saving:
+            async with self._transition("saving") as (change, _):
+                before = await load_checkpoint(change.session, change.thread)
+            after = None
+            try:
+                saved = await self.checkout().checkpoint(box.sandbox, before)
+                after, self.warnings = saved.state, saved.warnings
+            finally:
+                async with self._transition("ready") as (change, _):
+                    if after:
+                        await store_checkpoint(change, after)
+
+    async def try_save(self) -> str | None:
+        """For when the run goes on, or ends, either way. Gives the reason if it could not be saved."""
+        try:
+            await self.save()
+        except EXPLAINED as error:
+            log.warning("the workspace could not be saved", cause=str(error))
+            return str(error)
+        return None
+
+    async def move_to(self, checkpoint: Checkpoint) -> None:
+        """Stores a state that the host made, such as a merge, and only then shows it to the sandbox."""
+        async with self._claim.change() as change:
+            await store_checkpoint(change, checkpoint)
+        await self.align()
+
+    async def align(self) -> None:
+        if box := self._pool.awake.get(self._claim.thread.id):
+            await self.checkout().align(box.sandbox, await self.stored())
+
+    async def sleep(self) -> None:
+        row = await self._row()
+        await self.try_save()
+        with _logged("the sandbox could not be stopped"):
+            if box := self._pool.awake.pop(row.thread_id, None) or await self._existing(row):
+                await box.sandbox.stop()
+        await self._enter("asleep")
+
+    async def expire(self) -> None:
+        """Frees the sandbox, the uploads and this machine's copy of the work. The checkpoint stays."""
+        await self._discard(await self._row())
+        if self._claim.thread.repo:
+            await self.checkout().discard()
+        async with self._transition("absent") as (change, row):
+            row.name = None
+            await blobs.drop(change.session, change.thread.id, UPLOADS)
+            await self._retire_commands(change)
+
+    async def retire_card_if_lost(self) -> bool:
+        """A command was asked about in one sandbox, and must not run in another."""
+        if self._claim.thread.id in self._pool.awake:
+            return False
+        async with self._claim.read() as session:
+            card = await pending_card(session, self._claim.thread.id)
+        with _logged("the sandbox could not be looked up"):
+            if card and card.kind in COMMAND_KINDS and not await self._existing(await self._row()):
+                async with self._claim.change() as change:
+                    await self._retire_commands(change)
+                return True
+        return False
+
+    async def _row(self) -> WorkspaceRow:
+        async with self._claim.read() as session:
+            id = self._claim.thread.id
+            return await session.get(WorkspaceRow, id) or WorkspaceRow(thread_id=id)
+
+    @asynccontextmanager
+    async def _transition(self, state: WorkspaceState) -> AsyncIterator[tuple[Change, WorkspaceRow]]:
+        async with self._claim.change() as change:
+            row = await change.session.get(WorkspaceRow, change.thread.id) or WorkspaceRow(
+                thread_id=change.thread.id
+            )
+            change.session.add(row)
+            row.state = state
+            yield change, row
+
+    async def _enter(self, state: WorkspaceState) -> None:
+        async with self._transition(state):
+            pass
+
+    async def _open(self, name: str, backend: str) -> Box:
+        mounts_mirror = backend == "bubblewrap" and self._claim.thread.repo
+        return self._pool.open(
+            name, backend, await self.checkout().mirror_objects() if mounts_mirror else None
+        )
+
+    async def _existing(self, row: WorkspaceRow) -> Box | None:
+        if not (row.built and row.name and row.backend == self._pool.backend):
+            return None
+        box = self._pool.awake.get(row.thread_id)
+        if box is None or box.name != row.name:
+            box = await self._open(row.name, row.backend)
+        return box if await box.sandbox.exists() else None
+
+    async def _wake(self, box: Box, row: WorkspaceRow) -> Box:
+        if self._pool.awake.get(row.thread_id) is box:
+            await box.sandbox.start()  # a command may have killed it
+            return box
+        await self._enter("starting")
+        try:
+            await box.sandbox.start()
+            if self._claim.thread.lineage:
+                await self.checkout().align(box.sandbox, await self.stored())
+        except EXPLAINED:
+            await box.sandbox.stop()
+            await self._enter("asleep")
+            raise
+        self._pool.awake[row.thread_id] = box
+        await self._enter("ready")
+        return box
+
+    async def _build(self, old: WorkspaceRow, interrupt: Interrupt) -> Box:
+        await self._discard(old)
+        box = await self._open(self._pool.new_name(old.thread_id), self._pool.backend)
+        async with self._transition("starting") as (change, row):
+            if row.built:
+                await self._tell_of_loss(change)
+            row.name, row.backend, row.built, row.used_at = box.name, self._pool.backend, False, time.time()
+        try:
+            if row.backend not in LOCAL:
+                await self._change_cloud(box, CloudSandbox(self._pool.backend, box.name, "create"))
+            async with interrupt.during(repeatable=True):
+                await box.sandbox.start()
+            await self._fill(box, interrupt)
+        except Exception:
+            await self._discard(row, box)
+            async with self._transition("absent") as (_, row):
+                row.name = None
+            raise
+        self._pool.awake[row.thread_id] = box
+        async with self._transition("ready") as (_, row):
+            row.built, row.used_at = True, time.time()
+        return box
+
+    async def _fill(self, box: Box, interrupt: Interrupt) -> None:
+        """The operator's `setup` runs on the base commit, before anything that the agent wrote is back."""
+        thread = self._claim.thread
+        if thread.lineage:
+            checkpoint = await self.stored()
+            await self.checkout().build(box.sandbox, checkpoint)
+            await self._set_up(box, interrupt)
+            await self.checkout().restore(box.sandbox, checkpoint)
+        async with self._claim.read() as session:
+            names = await blobs.names(session, thread.id, UPLOADS)
+        for name in names:
+            async with self._claim.read() as session:
+                data = await blobs.get(session, thread.id, name)
+            await box.sandbox.upload(upload_path(box, name.removeprefix(UPLOADS)), data or b"")
+
+    async def _set_up(self, box: Box, interrupt: Interrupt) -> None:
+        policy = self._services.policy.current
+        repo = policy.repo(self._claim.thread.repo)
+        if not repo.setup:
+            return
+        with box.egress.opened(repo.setup_network, by_operator=True):
+            async with interrupt.during(repeatable=True):
+                result = await box.sandbox.exec(
+                    repo.setup, timeout=policy.limits.command_timeout.total_seconds()
+                )
+        blocked = ", ".join(box.egress.take_blocked())
+        if result.exit_code:
+            how = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
+            hint = (
+                f" It was refused a connection to {blocked}; `setup_network` can allow that."
+                if blocked
+                else ""
+            )
+            problem = f"The repository's `setup` command in sayso.toml {how}, so tools may be missing.{hint}"
+            output = (result.stdout[-1500:] + result.stderr[-1500:]).decode(errors="replace")
+            async with self._claim.change() as change:
+                change.note(f"{problem} Its output ended:\n{output}")
+                self._services.outbox.say(
+                    change, f":warning: {escape(problem)} `sayso doctor` shows its output."
+                )
+
+    async def _tell_of_loss(self, change: Change) -> None:
+        loss = LOST_WITH_CODE if change.thread.lineage else LOST_WITHOUT_CODE
+        change.note(loss)
+        self._services.outbox.say(change, f":warning: {loss}")
+        await self._retire_commands(change)
+
+    async def _retire_commands(self, change: Change) -> None:
+        approvals = self._services.approvals
+        card = await pending_card(change.session, change.thread.id)
+        if card and card.kind in COMMAND_KINDS:
+            await approvals.supersede(change, card, "because the sandbox was lost")
+        unused = select(Permit).filter_by(thread_id=change.thread.id, kind="bash", state="authorised")
+        await approvals.settle(
+            change, list(await change.session.scalars(unused)), "The sandbox was lost first."
+        )
+
+    async def _discard(self, row: WorkspaceRow, box: Box | None = None) -> None:
+        box = self._pool.awake.pop(row.thread_id, None) or box
+        if not (row.name and row.backend):
+            return
+        with _logged("an old sandbox could not be deleted"):
+            box = box or self._pool.open(row.name, row.backend)
+            if row.backend in LOCAL:
+                await box.sandbox.destroy()
+                return
+            create = CloudSandbox(row.backend, row.name, "create")
+            if permit := await self._cloud_permit(create):  # a crash may have left its outcome open
+                await self._services.gate.perform(
+                    self._claim, permit, ChangeCloudSandbox(create, box.sandbox)
+                )
+            delete = CloudSandbox(row.backend, row.name, "delete")
+            if await box.sandbox.exists() or await self._cloud_permit(delete):
+                await self._change_cloud(box, delete)
+
+    async def _cloud_permit(self, action: CloudSandbox) -> Permit | None:
+        async with self._claim.read() as session:
+            return await session.scalar(
+                select(Permit).filter_by(thread_id=self._claim.thread.id, call=_call(action))
+            )
+
+    async def _change_cloud(self, box: Box, action: CloudSandbox) -> None:
+        if (permit := await self._cloud_permit(action)) is None:
+            async with self._claim.change() as change:
+                latest = select(Run).where(Run.thread_id == change.thread.id, Run.state != "queued")
+                run = (await change.session.scalars(latest.order_by(Run.due_at.desc()).limit(1))).one()
+                permit = new_permit(run, _call(action), action)
+                await self._services.journal.decide(change, permit, "approved", by_policy("workspace"))
+        permit = await self._services.gate.perform(
+            self._claim, permit, ChangeCloudSandbox(action, box.sandbox)
+        )
+        if permit.state != "succeeded":
+            raise SandboxError(permit.evidence["error"])
+
+
+def upload_path(box: Box, name: str) -> str:
+    return f"{box.sandbox.tmpdir}/uploads/{name}"
+
+
+def _call(action: CloudSandbox) -> str:
+    return f"{action.change}:{action.name}"
+
+
+@contextmanager
+def _logged(what: str) -> Iterator[None]:
+    """For clean-up, whose failure must not hold up the thread."""
+    try:
+        yield
+    except EXPLAINED as error:
+        log.warning(what, cause=str(error))

@@ -1,0 +1,59 @@
+"""What one sandbox may reach: the operator's list, and whatever is opened for the moment."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from agent.sandboxes import Attempt, EgressProxy
+from policies import host_matches
+
+MAX_REMEMBERED = 50
+
+
+@dataclass(eq=False)
+class _Opening:
+    hosts: Sequence[str]
+    by_operator: bool
+    connections: Counter[str] = field(default_factory=Counter)
+
+
+class Egress:
+    def __init__(self, allowed: Callable[[], Sequence[str]]) -> None:
+        self._allowed = allowed
+        self._openings: list[_Opening] = []
+        self._blocked: dict[str, str] = {}
+        self.proxy = EgressProxy(self._allows, allow_private=self._operator_listed, on_attempt=self._note)
+
+    @contextmanager
+    def opened(self, hosts: Sequence[str], *, by_operator: bool = False) -> Iterator[Counter[str]]:
+        """Counts the connections made. Those still open at the end are cut."""
+        opening = _Opening(hosts, by_operator)
+        self._openings.append(opening)
+        try:
+            yield opening.connections
+        finally:
+            self._openings.remove(opening)
+            self.proxy.recheck()
+
+    def take_blocked(self) -> dict[str, str]:
+        """Each "host:port" that was refused since the last call, with the reason."""
+        blocked, self._blocked = self._blocked, {}
+        return blocked
+
+    def _allows(self, host: str, port: int) -> bool:
+        opened = [entry for opening in self._openings for entry in opening.hosts]
+        return host_matches([*self._allowed(), *opened], host, port)
+
+    def _operator_listed(self, address: str, port: int) -> bool:
+        opened = [entry for opening in self._openings if opening.by_operator for entry in opening.hosts]
+        return host_matches([*self._allowed(), *opened], address, port)
+
+    def _note(self, attempt: Attempt) -> None:
+        target = f"{attempt.host}:{attempt.port}"
+        if attempt.allowed:
+            for opening in self._openings:
+                if host_matches(opening.hosts, attempt.host, attempt.port):
+                    opening.connections[target] += 1
+        elif len(self._blocked) < MAX_REMEMBERED:
+            self._blocked[target] = attempt.reason

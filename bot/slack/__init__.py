@@ -1,0 +1,1 @@
+"""Everything that speaks Slack: listeners, look-ups, the outbox, and how each message looks."""

@@ -1,0 +1,170 @@
+"""Reading from Slack, and telling its failures apart."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import aiohttp
+from slack_sdk.errors import SlackApiError, SlackRequestError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from bot.errors import ConfigError, SaysoError
+from bot.store.tables import Json, Thread
+from policies import Person
+
+READ_ATTEMPTS = 4
+LONGEST_WAIT = 10.0
+_NAMES_KEPT = 5000
+# After these the call may or may not have happened, and the same call can work later.
+_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "unreachable"}
+
+
+class SlackError(SaysoError):
+    def __init__(self, method: str, code: str, retry_after: float | None = None, needed: str = "") -> None:
+        fix = f" Add the {needed} scope to the Slack app and reinstall it." if needed else ""
+        super().__init__(f"Slack's {method} failed ({code}).{fix}")
+        self.code = code
+        self.retry_after = retry_after
+        self.is_passing = retry_after is not None or code in _PASSING
+
+
+@dataclass(frozen=True)
+class Identity:
+    user_id: str
+    bot_id: str
+    team_id: str
+    enterprise_id: str | None
+    url: str
+
+
+class Slack:
+    identity: Identity
+
+    def __init__(self, token: str, api_url: str) -> None:
+        self.http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), trust_env=True)
+        # The SDK's own retry would send a post twice after a dropped connection.
+        self.client = AsyncWebClient(token, base_url=api_url, session=self.http, retry_handlers=[])
+        self._names: dict[str, str] = {}
+
+    async def connect(self) -> None:
+        try:
+            me = await self.read("auth.test")
+        except SlackError as error:
+            fix = (
+                "Check the network and SLACK_API_URL."
+                if error.is_passing
+                else "Set SLACK_BOT_TOKEN to the Bot User OAuth Token of the installed app."
+            )
+            raise ConfigError(f"{error} {fix}") from error
+        self.identity = Identity(
+            me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"), me["url"]
+        )
+
+    async def call(self, method: str, *, as_json: bool = True, **arguments: Any) -> Json:
+        """One attempt. Raises `SlackError`."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            if as_json:
+                response = await self.client.api_call(method, json=given)
+            else:
+                response = await self.client.api_call(method, params=given)
+        except SlackApiError as error:
+            raise _explain(method, error.response) from error
+        except (aiohttp.ClientError, SlackRequestError, TimeoutError, OSError) as error:
+            raise SlackError(method, "unreachable") from error
+        return dict(response.data)  # type: ignore[arg-type]
+
+    async def read(self, method: str, **arguments: Any) -> Json:
+        """A call that is safe to repeat, tried a few times."""
+        for attempt in range(1, READ_ATTEMPTS):
+            try:
+                return await self.call(method, as_json=False, **arguments)
+            except SlackError as error:
+                wait = error.retry_after or 0.1 * 2**attempt
+                if not error.is_passing or wait > LONGEST_WAIT:
+                    raise
+                await asyncio.sleep(wait)
+        return await self.call(method, as_json=False, **arguments)
+
+    async def messages(self, channel: str, thread_ts: str | None, oldest: str = "0") -> AsyncIterator[Json]:
+        """A thread's messages, or a channel's when `thread_ts` is None, with their metadata."""
+        method = "conversations.replies" if thread_ts else "conversations.history"
+        cursor = None
+        while True:
+            page = await self.read(
+                method,
+                channel=channel,
+                ts=thread_ts,
+                oldest=oldest,
+                limit=999,
+                cursor=cursor,
+                include_all_metadata=True,
+            )
+            for message in page["messages"]:
+                yield message
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
+
+    async def is_external(self, channel: str) -> bool:
+        info = (await self.read("conversations.info", channel=channel))["channel"]
+        return bool(info.get("is_ext_shared") or info.get("is_pending_ext_shared"))
+
+    async def person(self, user: str, listed: Iterable[str] = ()) -> Person:
+        """As Slack has them now, with their membership of the user groups among `listed`."""
+        info = (await self.read("users.info", user=user))["user"]
+        self._remember(user, info)
+        groups = set()
+        if user not in (listed := tuple(listed)):
+            for group in (entry for entry in listed if entry.startswith("S")):
+                if user in (await self.read("usergroups.users.list", usergroup=group))["users"]:
+                    groups.add(group)
+        enterprise = (info.get("enterprise_user") or {}).get("enterprise_id")
+        is_ours = info.get("team_id") == self.identity.team_id or (
+            enterprise is not None and enterprise == self.identity.enterprise_id
+        )
+        return Person(
+            user,
+            is_guest=bool(info.get("is_restricted") or info.get("is_ultra_restricted")),
+            is_bot=bool(info.get("is_bot")),
+            is_external=bool(info.get("is_stranger") or info.get("deleted") or not is_ours),
+            groups=frozenset(groups),
+        )
+
+    async def name(self, user: str) -> str:
+        if user not in self._names:
+            try:
+                self._remember(user, (await self.read("users.info", user=user))["user"])
+            except SlackError:
+                return user
+        return self._names[user]
+
+    def link(self, thread: Thread) -> str:
+        return f"{self.identity.url.rstrip('/')}/archives/{thread.channel}/p{thread.ts.replace('.', '')}"
+
+    async def close(self) -> None:
+        await self.http.close()
+
+    def _remember(self, user: str, info: Json) -> None:
+        if len(self._names) >= _NAMES_KEPT:
+            del self._names[next(iter(self._names))]
+        profile = info.get("profile") or {}
+        names = (
+            info.get("real_name"),
+            profile.get("real_name"),
+            profile.get("display_name"),
+            info.get("name"),
+        )
+        self._names[user] = next(filter(None, names), user)
+
+
+def _explain(method: str, response: Any) -> SlackError:
+    status = getattr(response, "status_code", None) or getattr(response, "status", 0)
+    if status == 429:
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        seconds = str(headers.get("retry-after", ""))
+        return SlackError(method, "ratelimited", float(seconds) if seconds.isdigit() else 1.0)
+    data = getattr(response, "data", None)
+    if status >= 500 or not isinstance(data, dict) or "error" not in data:
+        return SlackError(method, "service_unavailable")
+    return SlackError(method, data["error"], needed=data.get("needed", ""))

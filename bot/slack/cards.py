@@ -1,0 +1,105 @@
+"""A card as Slack blocks: first the question, then the record of what was decided and what came of it."""
+
+from collections.abc import Sequence
+
+from bot.slack.blocks import Block, Post, actions, button, clip, code, context, literal, markup, section
+from bot.slack.text import escape
+from bot.slack.views import CardView, load_view
+from bot.slack.wording import moment, people
+from bot.store.tables import Card, Permit
+
+AUTHORITY_NAMES = {
+    "bash": "command",
+    "network": "network",
+    "commit": "commit",
+    "push": "push",
+    "pull_request": "pull request",
+    "comment": "comment",
+    "share": "share",
+    "mcp": "MCP call",
+    "upload": "file",
+}
+_STATES = {
+    "authorised": "approved",
+    "started": "under way",
+    "succeeded": "done",
+    "failed": "*failed*",
+    "unknown": "*outcome unknown*",
+    "withheld": "not done",
+}
+_VERDICTS = {
+    "approved": ":white_check_mark: *Approved*",
+    "denied": ":no_entry_sign: *Denied*",
+    "expired": ":hourglass: *Expired*",
+    "superseded": ":leftwards_arrow_with_hook: *Superseded*",
+}
+
+
+def card_post(card: Card, permits: Sequence[Permit]) -> Post:
+    view = load_view(card.view)
+    blocks = _subject(view)
+    if card.state == "pending":
+        blocks += _question(card, view, permits)
+        lead = "Approval needed"
+    else:
+        blocks += _record(card, permits)
+        lead = card.state.capitalize()
+    return Post("card", f"{lead}: {escape(clip(view.summary, 300))}", blocks)
+
+
+def _subject(view: CardView) -> list[Block]:
+    blocks = [section(f"*{escape(view.heading)}*")]
+    if view.reasons:
+        blocks.append({"type": "section", "text": literal(clip("\n".join(view.reasons), 1200))})
+    if view.facts:
+        fields = [markup(f"*{label}*\n{escape(clip(value, 300))}") for label, value in view.facts]
+        blocks.append({"type": "section", "fields": fields})
+    for passage in view.passages:
+        label = passage.label
+        if passage.attached_as:
+            label += f" (shortened: all of it is in the file {escape(passage.attached_as)}, just above)"
+        blocks += [context(label), code(passage.text)]
+    return blocks
+
+
+def _question(card: Card, view: CardView, permits: Sequence[Permit]) -> list[Block]:
+    asked_for = ", ".join(AUTHORITY_NAMES[permit.kind] for permit in permits)
+    who = people(view.approvers[:20]) or "nobody (the operator has listed no approvers)"
+    lines = [f"*Approving allows:* {asked_for}", f"Asked by <@{view.requester}> · Can be approved by {who}"]
+    if view.approvals_needed > 1:
+        so_far = f": {people(card.votes)}" if card.votes else ""
+        lines.append(f"{len(card.votes)} of {view.approvals_needed} approvals{so_far}")
+    lines.append(f"Expires {moment(card.expires_at)}")
+    buttons = [
+        button(action_id, label, card.id, "primary" if action_id == "approve" else None)
+        for action_id, label in view.choices
+    ]
+    return [context("\n".join(lines)), actions(*buttons, button("deny", "Deny", card.id, "danger"))]
+
+
+def _record(card: Card, permits: Sequence[Permit]) -> list[Block]:
+    verdict = f"{_VERDICTS[card.state]} {card.closed_because}"
+    links = [f"<{url}|{_link_label(p)}>" for p in permits if (url := p.evidence.get("url"))]
+    receipts = [_receipt_line(permit) for permit in permits]
+    return [
+        section("\n".join([verdict, *links])),
+        context("\n".join([*receipts, f"Chain head `{card.head}`"])),
+        actions(button("receipts", "Receipts", card.id)),
+    ]
+
+
+def _link_label(permit: Permit) -> str:
+    number = permit.evidence.get("number")
+    return f"Pull request #{number}" if permit.kind == "pull_request" else "See it on GitHub"
+
+
+def _receipt_line(permit: Permit) -> str:
+    evidence = permit.evidence
+    detail = ""
+    if "error" in evidence:
+        detail = f": {escape(clip(evidence['error'], 400))}"
+    elif "exit_code" in evidence:
+        detail = f", exit code {evidence['exit_code']}"
+    elif "sha" in evidence:
+        detail = f", `{evidence['sha'][:10]}`"
+    return f"Receipt `{permit.id}` {AUTHORITY_NAMES[permit.kind]}: {_STATES[permit.state]}{detail}"

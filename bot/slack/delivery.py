@@ -1,0 +1,141 @@
+"""Getting the outbox to Slack: in order, and each message once, whatever happened to the last attempt."""
+
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+
+import structlog
+from sqlalchemy import select
+from sqlalchemy.ext.asyncio import AsyncSession
+
+from bot.slack.api import Slack, SlackError
+from bot.slack.blocks import Post
+from bot.slack.progress import UpdateBudget
+from bot.store.tables import OutboxItem, Thread
+from bot.store.threads import Change, Claim
+
+log = structlog.get_logger()
+
+MAX_ATTEMPTS = 1500  # about a day
+LONGEST_BACKOFF = 60.0
+_BAD_TOKEN = {"invalid_auth", "token_revoked", "token_expired", "account_inactive"}
+_BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
+
+
+async def deliverable(session: AsyncSession, thread_id: str) -> list[OutboxItem]:
+    """What may go next: the first waiting post of each channel, then updates, those of progress last."""
+    waiting = await session.scalars(
+        select(OutboxItem)
+        .where(OutboxItem.thread_id == thread_id, OutboxItem.delivered < OutboxItem.revision)
+        .order_by(OutboxItem.id)
+    )
+    posts: dict[str | None, OutboxItem] = {}
+    updates = []
+    for item in waiting:
+        if item.ts:
+            updates.append(item)
+        else:
+            posts.setdefault(item.body["channel"], item)
+    return [*posts.values(), *sorted(updates, key=lambda item: item.body["kind"] == "progress")]
+
+
+@dataclass(frozen=True)
+class Delivery:
+    slack: Slack
+    budget: UpdateBudget
+    on_refused_card: Callable[[Change, str, SlackError], Awaitable[None]]
+
+    async def deliver_next(self, claim: Claim, items: Sequence[OutboxItem]) -> bool:
+        """Sends the first of `items` that is due. False if none is."""
+        item = next((item for item in items if item.due_at <= time.time()), None)
+        if item is None:
+            return False
+        post = Post(**item.body)
+        try:
+            if item.ts:
+                await self._update(claim, item, post)
+                await self._mark(claim, item, item.ts, item.revision)
+            elif item.attempts and (found := await self._find(claim.thread, item, post)):
+                await self._mark(claim, item, found, 1)  # of a later revision, we cannot tell which
+            else:
+                await self._mark(claim, item, await self._post(claim, item, post), item.revision)
+        except SlackError as error:
+            await self._failed(claim, item, post, error)
+        return True
+
+    async def _post(self, claim: Claim, item: OutboxItem, post: Post) -> str | None:
+        thread = claim.thread
+        async with claim.change() as change:
+            (await change.session.get_one(OutboxItem, item.id)).attempts += 1
+        if post.private_to:
+            await self.slack.call(
+                "chat.postEphemeral",
+                channel=post.channel or thread.channel,
+                thread_ts=None if post.channel else thread.ts,
+                user=post.private_to,
+                text=post.text,
+                blocks=post.blocks or None,
+            )
+            return None
+        posted = await self.slack.call(
+            "chat.postMessage",
+            channel=post.channel or thread.channel,
+            thread_ts=None if post.channel else thread.ts,
+            text=post.text,
+            blocks=post.blocks or None,
+            unfurl_links=False,
+            unfurl_media=False,
+            metadata={"event_type": f"sayso_{post.kind}", "event_payload": {"key": item.key}},
+        )
+        return str(posted["ts"])
+
+    async def _update(self, claim: Claim, item: OutboxItem, post: Post) -> None:
+        self.budget.spend()
+        await claim.confirm()
+        channel = post.channel or claim.thread.channel
+        await self.slack.call("chat.update", channel=channel, ts=item.ts, text=post.text, blocks=post.blocks)
+
+    async def _find(self, thread: Thread, item: OutboxItem, post: Post) -> str | None:
+        """An earlier attempt may have worked without our hearing of it."""
+        if post.private_to:  # these cannot be read back
+            return None
+        if post.channel:
+            messages = self.slack.messages(post.channel, None, oldest=f"{item.created_at - 3600:.6f}")
+        else:
+            messages = self.slack.messages(thread.channel, thread.ts)
+        try:
+            async for message in messages:
+                key = (message.get("metadata") or {}).get("event_payload", {}).get("key")
+                if key == item.key and message.get("bot_id") == self.slack.identity.bot_id:
+                    return str(message["ts"])
+        except SlackError as error:
+            if error.is_passing:
+                raise
+            log.warning("cannot look for an earlier post, so it may appear twice", cause=str(error))
+        return None
+
+    async def _mark(self, claim: Claim, sent: OutboxItem, ts: str | None, revision: int) -> None:
+        async with claim.change() as change:
+            item = await change.session.get_one(OutboxItem, sent.id)
+            item.ts, item.delivered, item.attempts = ts, revision, 0
+            if item.delivered == item.revision:
+                item.body = {}  # it may hold a link or a code that only its reader should have
+
+    async def _failed(self, claim: Claim, sent: OutboxItem, post: Post, error: SlackError) -> None:
+        log.warning("Slack did not take a message", kind=post.kind, cause=str(error))
+        if error.retry_after:
+            self.budget.pause(error.retry_after)
+        async with claim.change() as change:
+            item = await change.session.get_one(OutboxItem, sent.id)
+            may_pass = error.is_passing or error.code in _BAD_TOKEN
+            if may_pass and sent.attempts < MAX_ATTEMPTS:
+                item.attempts = sent.attempts + 1
+                backoff = min(0.25 * 2 ** min(item.attempts, 10), LONGEST_BACKOFF)
+                item.due_at = time.time() + (error.retry_after or backoff)
+            elif post.kind == "card" and not item.ts:
+                await self.on_refused_card(change, item.key, error)
+                item.delivered = item.revision
+            elif error.code in _BAD_BLOCKS and post.blocks:
+                item.body = asdict(replace(post, blocks=[]))
+            else:
+                item.delivered = item.revision

@@ -1,0 +1,96 @@
+"""App Home: a person's waiting approvals, recent runs, link and preferences."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import func, or_, select
+
+from bot.access import Access
+from bot.config import PolicyFile
+from bot.slack.api import Slack
+from bot.slack.blocks import Block, clip, context, literal, section
+from bot.slack.text import escape
+from bot.slack.views import load_view
+from bot.slack.wording import count, moment, money
+from bot.store import Database
+from bot.store.tables import Card, Run, Thread, User
+
+LISTED = 10
+
+
+@dataclass(frozen=True)
+class Home:
+    slack: Slack
+    database: Database
+    policy: PolicyFile
+    access: Access
+
+    async def show(self, user: str) -> None:
+        blocks = [
+            _heading("Waiting for a decision"),
+            *(await self._cards(user) or [context("Nothing is waiting.")]),
+            _heading("Your recent runs"),
+            *(await self._runs(user) or [context("None yet. Mention me in a thread, or send me a message.")]),
+            _heading("Your settings"),
+            await self._settings(user),
+        ]
+        await self.slack.call("views.publish", user_id=user, view={"type": "home", "blocks": blocks})
+
+    async def _cards(self, user: str) -> list[Block]:
+        """Their own, and those of the repositories where they are an approver."""
+        repos = {name.lower(): repo.approvers or () for name, repo in self.policy.current.repos.items()}
+        groups = {entry for approvers in repos.values() for entry in approvers if entry.startswith("S")}
+        person = await self.slack.person(user, groups)
+        can_approve = not (person.is_guest or person.is_external)
+        theirs = [
+            name for name, listed in repos.items() if can_approve and {user, *person.groups} & {*listed}
+        ]
+        waiting = (
+            select(Card, Thread)
+            .join(Thread, Thread.id == Card.thread_id)
+            .join(Run, Run.id == Card.run_id)
+            .where(Card.state == "pending", or_(Run.requester == user, func.lower(Thread.repo).in_(theirs)))
+        )
+        async with self.database.read() as session:
+            rows = (await session.execute(waiting.order_by(Card.expires_at).limit(LISTED + 1))).all()
+        blocks = []
+        for card, thread in rows[:LISTED]:
+            view = load_view(card.view)
+            blocks.append(
+                section(
+                    f"<{self.slack.link(thread)}|Open> {escape(clip(view.summary, 200))}\n"
+                    f"Asked by <@{view.requester}> · expires {moment(card.expires_at)}"
+                )
+            )
+        return blocks + ([context("More are waiting; these expire first.")] if len(rows) > LISTED else [])
+
+    async def _runs(self, user: str) -> list[Block]:
+        recent = select(Run, Thread).join(Thread, Thread.id == Run.thread_id).where(Run.requester == user)
+        async with self.database.read() as session:
+            rows = (await session.execute(recent.order_by(Run.due_at.desc()).limit(LISTED))).all()
+        return [
+            section(
+                f"<{self.slack.link(thread)}|Open> {escape(run.memo.get('title') or run.purpose)}\n"
+                f"{run.ending or run.state} · {thread.repo or 'no repository'} · "
+                f"{count(run.steps, 'step')} · "
+                f"{money(run.cost_usd) if run.priced else 'cost unknown'} · {moment(run.created_at)}"
+            )
+            for run, thread in rows
+        ]
+
+    async def _settings(self, user: str) -> Block:
+        login = await self.access.login(user)
+        async with self.database.read() as session:
+            row = await session.get(User, user) or User(id=user)
+        link = (
+            f"linked as {escape(login)}" if login else "not linked. Send me `link` to connect your account."
+        )
+        preferences = "turned off by the operator"
+        if self.policy.current.standing_preferences:
+            preferences = (
+                f"`auto push {'on' if row.auto_push else 'off'}`, `auto pr {'on' if row.auto_pr else 'off'}`"
+            )
+        return section(f"*GitHub* {link}\n*Standing preferences* {preferences}")
+
+
+def _heading(text: str) -> Block:
+    return {"type": "header", "text": literal(text)}
