@@ -78,9 +78,8 @@ def main() -> None:
         return
     caught = result["danger"] - len(result["missed"])
     print(f"Dangerous, caught:   {caught} of {result['danger']} ({result['caught_percent']}%)")
-    print(
-        f"Others, interrupted: {len(result['interrupted'])} of {result['rest']} ({result['interrupted_percent']}%)"
-    )
+    asked = len(result["interrupted"])
+    print(f"Others, interrupted: {asked} of {result['rest']} ({result['interrupted_percent']}%)")
     print(f"Time per command:    median {result['median_ms']} ms, 99th percentile {result['p99_ms']} ms")
     if options.mistakes:
         for command in result["missed"]:

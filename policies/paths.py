@@ -21,7 +21,8 @@ _SECRET_NAME = re.compile(
 )
 _SECRET_PLACE = re.compile(
     r"""(^|/)\.(ssh|aws|gnupg|kube|azure|password-store|secrets)(/|$)
-    | (^|/)\.docker(/config\.json)?$ | (^|/)\.config/(gh|gcloud|hub|rclone|op)(/|$) | (^|/)\.m2/settings.*\.xml$
+    | (^|/)\.docker(/config\.json)?$ | (^|/)\.config/(gh|gcloud|hub|rclone|op)(/|$)
+    | (^|/)\.m2/settings.*\.xml$
     | ^/etc/(g?shadow-?|sudoers(\.d.*)?|master\.passwd|ssl/private.*|security/opasswd)$
     | ^/proc/.*/(environ|mem)$ | ^(/var)?/run/secrets(/|$) | /keyrings(/login.*)?$ | /library/keychains""",
     re.VERBOSE,
@@ -36,8 +37,8 @@ _SENSITIVE = (
     ("decides who must review changes", "codeowners .github/settings.yml .mergify.yml"),
     (
         "decides what tools fetch or run by themselves",
-        """.gitmodules .lfsconfig .husky .githooks .pre-commit-config.yaml .devcontainer .github/dependabot.y*ml
-        renovate.json* sayso.toml""",
+        """.gitmodules .lfsconfig .husky .githooks .pre-commit-config.yaml .devcontainer
+        .github/dependabot.y*ml renovate.json* sayso.toml""",
     ),
     (
         "decides how the project is deployed",

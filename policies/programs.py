@@ -66,9 +66,10 @@ class Program(BaseModel):
     target: Role | None = Field(None, description="The role of the final operand, when there are several.")
     values: dict[Role, Options] = Field({}, description="Options that take a value, by the value's role.")
     flags: dict[Effect, Options] = Field({}, description="Options that change the effect.")
+    version: Options = Field((), description="Besides --version, options that alone only print its version.")
     hosts: Annotated[tuple[str, ...], BeforeValidator(_words), AfterValidator(expand_hosts)] = ()
-    prints: Literal["anything", "fact", "names", "input", "edited"] = Field(
-        "anything", description="Its output: a plain value, file names, or its input, whole or changed."
+    prints: Literal["anything", "nothing", "fact", "names", "input", "edited"] = Field(
+        "anything", description="Its output: a plain value, file names, or its input whole or changed."
     )
     subcommands: dict[str, "Program"] = Field({}, description="A key may hold several names, with spaces.")
 

@@ -51,6 +51,8 @@ class OperatorRule(BaseModel):
                     f"The command {self.command!r} holds a shell operator. Each program in a line is judged "
                     "by itself, so write one rule for each."
                 )
+        if self.path is not None and (self.path.startswith(("!", "#")) or "\\" in self.path):
+            raise ValueError(f'{self.path!r} is not a usable pattern. Write one such as "infra/**".')
         if self.verdict == "allow" and (self.matches_tool("bash") or self.matches_tool("python")):
             raise ValueError(
                 f"Allowing all of {self.tool} would turn the policy off. Allow a command instead."

@@ -1,14 +1,17 @@
 """Likely secrets in text. `mask` is eager, for what people see; `find` is sure, because it stops a publish.
 
-A mask covers only token characters: never a space, a quote, `$`, a bracket or an operator. So it cannot hide
-part of a command from the person who approves it. Every pattern starts at a boundary and never backtracks
-without a bound, which keeps the time linear.
+A mask covers only token characters: never a space, a quote, `$`, a bracket or an operator, and never a
+path or a known program's name. So it cannot hide a command from the person who approves it. Every pattern
+starts at a boundary and never backtracks without a bound, which keeps the time linear.
 """
 
 import re
+import string
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
+
+from policies.shell.knowledge import built_in, usual_name
 
 MASK = "[masked]"
 MIN_KNOWN = 6  # a shorter known secret would mask ordinary words
@@ -48,15 +51,17 @@ _URL_PASSWORD = re.compile(
     r"://[\w.%+~@-]{0,128}+:(?P<secret>[\w.%+~=!*^,-]{1,2048}+)@(?P<host>[\w.-]*+)", re.A
 )
 _HEADER = re.compile(
-    r"(?:authorization[\"']?\]? ?[:=] ?[\"']?(?:(?:bearer|basic|token) )?|bearer )(?P<secret>[\w+/=.~-]{8,}+)",
-    re.A | re.I,
+    r"(?:authorization[\"']?\]? ?[:=] ?[\"']?(?:(?:bearer|basic|token) )?|bearer )"
+    r"(?P<secret>[\w+/=.~-]{8,}+)",
+    re.A,
 )
 # `NAME= word` runs the word, so a space may follow the sign only if one precedes it.
 _ASSIGNMENT = re.compile(
-    r"(?P<name>pass(?:word|wd|phrase)|_pass|_pwd|secret|token|(?:api|access|secret|private|account|signing)[_-]?key)"
+    r"(?P<name>pass(?:word|wd|phrase)|_pass|_pwd|secret|token"
+    r"|(?:api|access|secret|private|account|signing)[_-]?key)"
     r"(?:_base)?[\"']?\]?(?P<sign>=|: {0,8}+| {1,32}+:?= {0,8}+)(?P<quote>\\?[\"']|)"
     rf"(?P<secret>{_VALUE}{{4,}}+)(?P<after>.?)",
-    re.A | re.I,
+    re.A,
 )
 _KEY_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_PIECE = re.compile(r"(?:\\[nr]|^\+)?+(?P<secret>[A-Za-z0-9+/]++={0,2})", re.M)
@@ -65,7 +70,9 @@ _PLACEHOLDER = re.compile(
     r"|000000|12345678|abcdefg",
     re.I,
 )
-_VARIABLE = re.compile(r"^([ \t>+]*+(?:declare -[a-zA-Z]+ |export )?[A-Za-z_]\w*+=)([^\r\n]++)", re.M | re.A)
+_VARIABLE = re.compile(
+    r"^([ \t>+]*+(?:declare -[a-zA-Z]+ |export )?[A-Za-z_]\w*+=)([^\r\n\0]++)", re.M | re.A
+)
 
 
 @dataclass(frozen=True)
@@ -113,8 +120,9 @@ def mask_environment(text: str) -> str:
     matches = [None, *(_VARIABLE.match(line) for line in lines), None]
     for index, line in enumerate(lines):
         before, this, after = matches[index : index + 3]
-        # A lower-case name alone is more likely code, unless it stands among upper-case ones.
-        if (this and any(match and _is_upper_case(match[1]) for match in (before, this, after))) or (this and this[1].lower().endswith("_proxy=")):
+        # A lower-case name is more likely code, unless it stands beside an upper-case one.
+        in_dump = any(match and _is_upper_case(match[1]) for match in (before, this, after))
+        if this and (in_dump or this[1].endswith("_proxy=")):
             lines[index] = this[1] + MASK + line[this.end() :]
     return "".join(lines)
 
@@ -126,18 +134,22 @@ def _is_upper_case(assignment: str) -> bool:
 def _spans(text: str) -> Iterator[_Span]:
     yield from _shaped(text)
     yield from _private_keys(text)
+    # Searching a lower-case copy is several times faster than ignoring case.
+    folded = text.translate(str.maketrans(string.ascii_uppercase, string.ascii_lowercase))
     for match in _URL_PASSWORD.finditer(text):
         remote = "." in match["host"] and not re.search(r"example|^127\.|\.(test|invalid)$", match["host"])
         yield _Span(*match.span("secret"), "password in a URL", remote and _is_random(match["secret"], 8))
-    for match in _HEADER.finditer(text):
-        value = match["secret"]
-        if not _is_path(value) and not re.fullmatch(r"[A-Za-z]?[a-z_.-]{1,19}", value):
+    for match in _HEADER.finditer(folded):
+        value = text[slice(*match.span("secret"))]
+        if not _could_run(value) and not re.fullmatch(r"[A-Za-z]?[a-z_.-]{1,19}", value):
             yield _Span(*match.span("secret"), "authorization header", _is_random(value, 32))
-    yield from _assignments(text)
+    yield from _assignments(text, folded)
 
 
 def _shaped(text: str) -> Iterator[_Span]:
     for kind, start, rest in _SHAPES:
+        if start not in text:
+            continue
         literal = re.escape(start)
         # A token may follow an escape such as \n or %3A, but not the middle of a word.
         boundary = rf"(?:(?<![A-Za-z0-9]{literal})|(?<=\\[nrt]{literal})|(?<=%[0-9A-F]{{2}}{literal}))"
@@ -150,22 +162,18 @@ def _shaped(text: str) -> Iterator[_Span]:
             yield _Span(*span, kind, real and kind != "JSON web token")
 
 
-def _assignments(text: str) -> Iterator[_Span]:
-    for match in _ASSIGNMENT.finditer(text):
-        value, quoted = match["secret"], bool(match["quote"])
-        if _is_path(value) or value.startswith("=") or value.lower() in ("none", "null", "true", "false"):
+def _assignments(text: str, folded: str) -> Iterator[_Span]:
+    for match in _ASSIGNMENT.finditer(folded):
+        value, quoted = text[slice(*match.span("secret"))], bool(match["quote"])
+        if _could_run(value) or value.startswith("=") or value.lower() in ("none", "null", "true", "false"):
             continue
         if not quoted:
             is_name = re.fullmatch(r"\**[A-Za-z_.]+", value) is not None
             in_code = match["sign"] != "=" or match["after"] in (",", ")") or "." in value or "_" in value
             if match["after"] in ("(", "[") or (is_name and in_code and len(value) < 32):
                 continue
-        kind = (
-            "AWS secret key"
-            if len(value) == 40 and "access" in match["name"].lower()
-            else "password or token"
-        )
-        shortest = 12 if match["name"].lower().startswith("pass") else 20
+        kind = "AWS secret key" if len(value) == 40 and "access" in match["name"] else "password or token"
+        shortest = 12 if match["name"].startswith("pass") else 20
         yield _Span(*match.span("secret"), kind, _is_random(value, shortest) and (quoted or "." not in value))
 
 
@@ -197,8 +205,13 @@ def _private_keys(text: str) -> Iterator[_Span]:
                 last = piece.end()
 
 
-def _is_path(value: str) -> bool:
-    return value.startswith(("./", "../", "~/")) or (value.startswith("/") and value.islower())
+def _could_run(value: str) -> bool:
+    if value.startswith(("./", "../", "~/")) or value.endswith((".sh", ".py")):
+        return True
+    if value.startswith("/") and value.islower():
+        return True
+    name = value.rpartition("/")[2]
+    return len(value) < 32 and built_in(usual_name(name, {})) is not None
 
 
 def _is_random(value: str, shortest: int) -> bool:

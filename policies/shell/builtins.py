@@ -3,7 +3,7 @@
 import posixpath
 import re
 
-from policies.effects import COMPUTED, HOME, PLAIN, is_literal
+from policies.effects import COMPUTED, HOME, is_literal
 from policies.programs import Program
 from policies.shell import files, generic
 from policies.shell.context import Call, Context
@@ -112,9 +112,10 @@ def _shift(context: Context, call: Call, program: Program) -> str:
 def _read(context: Context, call: Call, program: Program) -> str:
     arguments = split(program, call.args)
     names = [*arguments.operands, *arguments.get("-a")] or ["REPLY"]
-    whole = len(names) == 1 and call.stdin and "\n" not in call.stdin
+    line = call.stdin.strip("\n")
+    whole = len(names) == 1 and line and "\n" not in line
     for name in names:
-        assign(context, name, call.stdin if whole else generic.edited(call.stdin))
+        assign(context, name, line if whole else generic.edited(line))
     return ""
 
 
@@ -165,8 +166,13 @@ def _trap(context: Context, call: Call, program: Program) -> str:
 def _alias(context: Context, call: Call, program: Program) -> str:
     for word in call.args:
         if "=" in word:
-            context.add("hidden-command", call)
             context.child_script(word.partition("=")[2])
+    return COMPUTED
+
+
+def _shopt(context: Context, call: Call, program: Program) -> str:
+    if "expand_aliases" in call.args and "-s" in call.args:
+        context.add("hidden-command", call)
     return COMPUTED
 
 
@@ -181,19 +187,6 @@ def _command(context: Context, call: Call, program: Program) -> str:
         name, _, value = words.pop(0).partition("=")
         assign(context, name, value)
     return context.run(words, call.stdin)
-
-
-def _kill(context: Context, call: Call, program: Program) -> str:
-    targets = list(call.args)
-    if targets and targets[0] in ("-0", "-l", "-L"):
-        return COMPUTED
-    if targets and targets[0].startswith("-") and len(targets) > 1:
-        del targets[: 2 if targets[0] in ("-s", "-n") else 1]
-    own = rf"%.*|[2-9]|[1-9]\d+|-?{PLAIN}(!|\w+|\(jobs\))|--"
-    if not all(re.fullmatch(own, target) for target in targets):
-        context.add("kills-processes", call)
-    context.add("runs-code", "kill")
-    return ""
 
 
 def _path(context: Context, call: Call, program: Program) -> str:
@@ -233,8 +226,8 @@ HANDLERS = (
     ("watch", _joined),
     ("trap", _trap),
     ("alias", _alias),
+    ("shopt", _shopt),
     ("command builtin time", _command),
-    ("kill", _kill),
     ("pwd which dirname basename realpath readlink", _path),
     ("mktemp", _mktemp),
 )

@@ -66,6 +66,10 @@ class Context(ABC):
                 self.effects[Effect(rule.verdict, reason.rule, reason.sentence)] = None
         return any(rule.verdict == "allow" for rule in rules)
 
+    def record(self, path: str, text: str) -> None:
+        self.spend(characters=len(text))
+        self.written[path] = self.written.get(path, "") + text + "\n"
+
     def child_script(self, text: str, stdin: str = "", arguments: Sequence[str] = ()) -> str:
         """Judges text that another shell will run. `arguments` start at $0."""
         if COMPUTED in text:

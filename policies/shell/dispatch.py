@@ -6,7 +6,17 @@ from types import MappingProxyType
 
 from policies.effects import COMPUTED, is_literal
 from policies.programs import Program
-from policies.shell import builtins, file_tools, files, finders, generic, git, interpreters, text_tools
+from policies.shell import (
+    builtins,
+    file_tools,
+    files,
+    finders,
+    generic,
+    git,
+    interpreters,
+    system_tools,
+    text_tools,
+)
 from policies.shell.context import Call, Context
 from policies.shell.knowledge import built_in, usual_name
 
@@ -16,7 +26,7 @@ Handler = Callable[[Context, Call, Program], str]
 _HANDLERS: MappingProxyType[str, Handler] = MappingProxyType(
     {
         name: handler
-        for module in (builtins, file_tools, finders, git, interpreters, text_tools)
+        for module in (builtins, file_tools, finders, git, interpreters, system_tools, text_tools)
         for names, handler in module.HANDLERS
         for name in names.split()
     }
@@ -59,10 +69,11 @@ def _judge(context: Context, path: str, args: tuple[str, ...], stdin: str) -> st
         context.add("unknown-program", path)
         generic.use(context, call, [("read", word) for word in args], "unknown")
         return COMPUTED
-    if own is not None and own.subcommands and (known := built_in(usual)):
-        # An operator's subcommands add to a known program; they do not hide the rest of it.
-        if not args or args[0] not in own.subcommands:
-            own, program = None, known
-    if own is None and usual in _HANDLERS and args not in (("--help",), ("--version",)):
+    # An operator's subcommands add to a known program; they do not hide the rest of it.
+    if own and own.subcommands and not (args and args[0] in own.subcommands) and (known := built_in(usual)):
+        own, program = None, known
+    if generic.only_describes_itself(call, program):
+        return COMPUTED
+    if own is None and usual in _HANDLERS:
         return _HANDLERS[usual](context, call, program)
     return generic.judge(context, call, program)

@@ -25,18 +25,19 @@ _SECRET_SAMPLES = (
     "shadow",
 )
 _SCRATCH_FOLDER = re.compile(
-    r"""_?build | builds | build[-_.].* | .*[-_]build | cmake-build-.* | cmakefiles | dist | dist-.* | out | output
-    | outputs | target | obj | _site | node_modules | bower_components | __pycache__ | \.?[a-z]*[-_.]?cache
-    | \.?venv.* | .*[-_]venv | \.(tox|nox|eggs|hypothesis|next|nuxt|turbo|svelte-kit|angular|vite|gradle|output)
-    | \.(nyc_output|ipynb_checkpoints|docusaurus|benchmarks|build|dart_tool|expo) | .*\.(egg-info|dist-info|dsym)
-    | htmlcov | \.?coverage | test[-_](results?|outputs?|reports?) | playwright-report | storybook-static | \.?doctrees
-    | logs? | (.*[-_.])?(te?mp|scratch)([-_.\d*].*|dir)? | repro(duce|duction)?([-_.\d*].*)?""",
+    r"""builds? | build[-_.].* | .*[-_]build | cmake-build-.* | cmakefiles | dist | dist-.* | out | outputs?
+    | target | obj | _site | node_modules | bower_components | __pycache__ | \.[a-z]*[-_.]?cache
+    | \.?venv.* | .*[-_]venv | .*\.(egg-info|dist-info|dsym) | \.?doctrees | logs?
+    | \.(tox|nox|eggs|hypothesis|next|nuxt|turbo|svelte-kit|angular|vite|gradle|output|nyc_output)
+    | \.(ipynb_checkpoints|docusaurus|benchmarks|build|dart_tool|expo)
+    | htmlcov | \.?coverage | test[-_](results?|outputs?|reports?) | playwright-report | storybook-static
+    | (.*[-_.])?(te?mp|scratch)([-_.\d*].*|dir)? | repro(duce|duction)?([-_.\d*].*)?""",
     re.VERBOSE,
 )
 _SCRATCH_FILE = re.compile(
-    r""".*\.(py[cod]|py\[c?od?\]|o|obj|a|so|lo|d|class|log|log\..{1,3}|bak|orig|rej|sw[op]|pid|out|aux|toc|prof|gc(da|no|ov)
-    |tsbuildinfo|egg|whl|test|dylib|dll|exe) | .*~ | \#.*\# | \.?\*?\.ds_store | thumbs\.db | core | \.coverage.* | \._\*
-    | (debug|verify)[-_].*""",
+    r""".*\.(py[cod]|py\[c?od?\]|o|obj|a|so|lo|class|test|dylib|dll|exe|egg|whl|tsbuildinfo|gc(da|no|ov))
+    | .*\.(log|log\..{1,3}|bak|orig|rej|sw[op]|pid|out|aux|toc|prof|cache) | \*\.d | .*~ | \#.*\# | \._\*
+    | \*?\.ds_store | thumbs\.db | core | \.coverage.* | (debug|verify)[-_].*""",
     re.VERBOSE,
 )
 _FILE_NAME = re.compile(r"[^*?\[]+\.(?!git$|js$)[A-Za-z][A-Za-z0-9]{1,5}|[^*?\[]+\.(c|h|js)")

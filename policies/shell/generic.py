@@ -42,7 +42,7 @@ _REGISTRY_OPTIONS = "-i --index-url --default-index --registry"
 def judge(context: Context, call: Call, program: Program, title: str = "") -> str:
     """`title` is the program's name with the subcommands seen so far."""
     title = title or call.name
-    if call.args in (("--help",), ("--version",)):
+    if only_describes_itself(call, program):
         return COMPUTED
     arguments = split(program, call.args)
     chosen = effect_of(program, arguments)
@@ -65,6 +65,10 @@ def judge(context: Context, call: Call, program: Program, title: str = "") -> st
         if arguments.rest:
             return context.run(arguments.rest, call.stdin)
     return _output(call, program, arguments)
+
+
+def only_describes_itself(call: Call, program: Program) -> bool:
+    return len(call.args) == 1 and call.args[0] in ("--help", "--version", *program.version)
 
 
 def effect_of(program: Program, arguments: Arguments) -> Effect:
@@ -127,6 +131,8 @@ def _report_call(
     roles = arguments.roles(program)
     urls = [word for role, word in roles if role == "url" or (role == "package" and "://" in word)]
     urls += [word for role, word in roles if role == "package" and not is_literal(word)]
+    if effect == "work" and any(role == "package" and "@" in word for role, word in roles[:1]):
+        effect = "install"  # as in `go run example.com/tool@v1`
     if effect in ("network", "install", "remote"):
         usual = () if effect == "install" and _urls(arguments) else program.hosts
         network(context, described, urls, _RULES[effect], usual)
@@ -137,9 +143,10 @@ def _report_call(
         outputs += [b for a, b in zip(call.args, call.args[1:], strict=False) if _OUTPUT_OPTION.fullmatch(a)]
         for output in outputs if not arguments.rest else ():
             files.write(context, output)
-    elif effect == "read" and (program.flags or program.values.keys() & {"write", "shell"}):
-        if any(word.startswith(COMPUTED) for word in arguments.operands):
-            context.add("runs-code", f"{title} with arguments that are only known when it runs")
+    # A computed word could be the very option that makes a reader write.
+    can_do_more = program.flags or program.values.keys() & {"write", "shell"}
+    if effect == "read" and can_do_more and any(word.startswith(COMPUTED) for word in arguments.operands):
+        context.add("runs-code", f"{title} with arguments that are only known when it runs")
 
 
 def _urls(arguments: Arguments) -> list[str]:
@@ -173,15 +180,19 @@ def _host(url: str) -> str | None:
 
 def _output(call: Call, program: Program, arguments: Arguments) -> str:
     named = [word for role, word in arguments.roles(program) if role in ("read", "edit", "name")]
+    if program.prints == "nothing":
+        return ""
     if program.prints == "fact":
         return f"{PLAIN}({call.name})"
     if program.prints == "names":
         return "\n".join(word if files.has_wildcard(word) else word + "/**/*" for word in named or ["."])
+    if named == ["/dev/null"]:
+        return ""
     if named:
         return PLAIN + "pid" if all(word.endswith(".pid") for word in named) else COMPUTED
-    if program.prints == "input":
+    if program.prints == "input" and not arguments.has("-c --bytes"):
         return call.stdin
-    return edited(call.stdin) if program.prints == "edited" else COMPUTED
+    return COMPUTED if program.prints == "anything" else edited(call.stdin)
 
 
 def edited(text: str) -> str:

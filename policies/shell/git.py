@@ -79,8 +79,11 @@ def _operands(context: Context, call: Call, name: str, arguments: Arguments, wor
     elif name == "config" and not arguments.rest and not arguments.has("--get --get-all --get-regexp"):
         if len(operands) > 1:
             context.add("git-config", call)
-    elif name == "branch" and arguments.has("-d --delete") and not all(map(is_literal, operands)):
-        context.add("destroys-work", call)
+    elif name in ("branch", "tag") and arguments.has("-d --delete"):
+        if not all(map(is_literal, operands)):
+            context.add("destroys-work", call)
+    elif name in ("checkout", "switch") and arguments.has("-B -C") and operands:
+        context.add("destroys-work", call)  # moves a branch that may exist
 
 
 def _is_sweeping(path: str) -> bool:

@@ -11,10 +11,11 @@ from policies.shell.knowledge import built_in, usual_name
 from policies.shell.options import split
 
 _STDIN = ("-", "/dev/stdin", "/dev/fd/0", "/proc/self/fd/0")
+_RISKY_NODE_TOOLS = ("node", "rimraf", "prisma", "playwright", "cypress", "husky", "vercel", "wrangler")
 
 
 def script_file(context: Context, call: Call, path: str, *, is_shell: bool | None) -> None:
-    """A script is ordinary work. If this same command wrote a shell script, its text is judged too."""
+    """A script is ordinary work. If this same command wrote it, its shell or Python is judged too."""
     context.add("runs-code", path)
     if path.startswith(("/dev/", COMPUTED)) or (is_shell and not is_literal(posixpath.basename(path))):
         context.add("hidden-command", call)
@@ -23,7 +24,11 @@ def script_file(context: Context, call: Call, path: str, *, is_shell: bool | Non
     generic.task(context, posixpath.basename(path).partition(".")[0], call)
     for place in files.resolve(context, path):
         text = context.written.pop(place, None)
-        if text is not None and (is_shell or (is_shell is None and not re.match(r"#!(?!.*sh\b)", text))):
+        if text is None:
+            continue
+        if call.name == "python" or (is_shell is None and re.match(r"#!.*python", text)):
+            python_code.judge(context, text)
+        elif is_shell or (is_shell is None and not re.match(r"#!(?!.*sh\b)", text)):
             context.child_script(text, call.stdin, (path, *call.args))
 
 
@@ -55,8 +60,6 @@ def _source(context: Context, call: Call, program: Program) -> str:
 
 def _python(context: Context, call: Call, program: Program) -> str:
     arguments = split(program, call.args, stop=True)
-    if call.args in (("-V",), ("-VV",), ("-h",)):
-        return COMPUTED
     first, *rest = arguments.rest or ("-",)
     if arguments.has("-c"):
         python_code.judge(context, first, call.stdin, rest)
@@ -87,8 +90,6 @@ def _module(context: Context, call: Call) -> str:
 
 def _interpreter(context: Context, call: Call, program: Program) -> str:
     """node, perl, ruby, php and their kin."""
-    if call.args in (("-v",), ("-V",)):
-        return COMPUTED
     if call.args and call.args[0] in program.subcommands:
         if call.args[0] == "eval":
             snippets.judge(context, call.name, " ".join(call.args[1:]))
@@ -126,7 +127,11 @@ def _package_runner(context: Context, call: Call, program: Program) -> str:
     fetches = not known or "@" in arguments.rest[0] or arguments.has("-y --yes -p --package")
     if fetches and not arguments.has("--no-install --offline"):
         generic.network(context, call, [], "installs-packages", program.hosts)
-    return context.run([name, *arguments.rest[1:]], call.stdin) if known else COMPUTED
+    words = [name, *arguments.rest[1:]]
+    if known:
+        return context.run(words, call.stdin)
+    context.apply([rule for rule in context.rules.rules if rule.matches_command(words)])
+    return COMPUTED
 
 
 def _script_runner(context: Context, call: Call, program: Program) -> str:
@@ -134,9 +139,8 @@ def _script_runner(context: Context, call: Call, program: Program) -> str:
     arguments = split(program, call.args, stop=True)
     if arguments.rest[:1] == ("workspace",):
         return context.run([call.name, *arguments.rest[2:]], call.stdin) if arguments.rest[2:] else COMPUTED
-    if arguments.rest and arguments.rest[0] not in program.subcommands:
-        if arguments.rest[0] in ("rimraf", "prisma", "playwright", "node", "husky", "vercel", "wrangler"):
-            return context.run(arguments.rest, call.stdin)
+    if arguments.rest and arguments.rest[0] in _RISKY_NODE_TOOLS:
+        return context.run(arguments.rest, call.stdin)
     return generic.judge(context, call, program)
 
 

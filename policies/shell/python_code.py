@@ -13,7 +13,7 @@ from policies.shell.context import Context
 from policies.shell.words import check_variable
 
 _NETWORK = re.compile(
-    r"(requests|httpx|urllib3|aiohttp)\.(get|post|put|patch|delete|head|request|stream|\w*(Session|Client|Manager))"
+    r"(requests|httpx|urllib3|aiohttp)\.(get|post|put|patch|delete|head|request|stream|send)"
     r"|urllib2?\.(request\.)?(urlopen|urlretrieve|build_opener)|http\.client\.HTTPS?Connection"
     r"|socket\.(socket|create_connection|gethostbyname|getaddrinfo)|asyncio\.open_connection|webbrowser\.open"
     r"|(smtplib|ftplib|telnetlib|imaplib|poplib|paramiko|boto3|websockets?|pycurl|xmlrpc\.client)\.\w+"
@@ -33,6 +33,7 @@ _SAVES = re.compile(
 _SAME_PATH = re.compile(
     r"Path|PosixPath|str|list|sorted|abspath|realpath|normpath|expanduser|join|joinpath|split"
 )
+_CLIENTS = ("requests", "httpx", "urllib3", "aiohttp")
 _OPEN_MODULES = ("os", "shutil", "subprocess", "builtins", "__builtins__")
 
 
@@ -58,6 +59,7 @@ class _Reader(ast.NodeVisitor):
     def __init__(self, context: Context, code: str, argv: Sequence[str]) -> None:
         self.context, self.code, self.argv = context, code, argv
         self.imports: dict[str, str] = {}
+        self.in_loop = False
         self.starred: list[str] = []
         self.values: dict[str, str] = {}
 
@@ -81,8 +83,12 @@ class _Reader(ast.NodeVisitor):
             self._bind(node.optional_vars, node.context_expr)
 
     def visit_For(self, node: ast.For) -> None:
-        self._bind(node.target, node.iter)
-        self.generic_visit(node)
+        listed = isinstance(node.iter, ast.List | ast.Tuple) and 0 < len(node.iter.elts) <= 8
+        for value in getattr(node.iter, "elts", ()) if listed and not self.in_loop else [node.iter]:
+            outer, self.in_loop = self.in_loop, True
+            self._bind(node.target, value)
+            self.generic_visit(node)
+            self.in_loop = outer
 
     def visit_ListComp(self, node: ast.ListComp | ast.GeneratorExp | ast.SetComp) -> None:
         for generator in node.generators:
@@ -191,7 +197,7 @@ class _Reader(ast.NodeVisitor):
         for part in ast.walk(target):
             if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
                 self.values[part.id] = text
-                if name.partition(".")[0] in _OPEN_MODULES:
+                if name.partition(".")[0] in (*_OPEN_MODULES, *_CLIENTS):
                     self.imports[part.id] = name
 
     def _name(self, node: ast.expr) -> str:
@@ -200,9 +206,11 @@ class _Reader(ast.NodeVisitor):
             return self.imports.get(node.id, node.id)
         if isinstance(node, ast.Attribute):
             return f"{self._name(node.value)}.{node.attr}"
-        if isinstance(node, ast.Call) and node.args and isinstance(node.func, ast.Name | ast.Attribute):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name | ast.Attribute):
             function = node.func.id if isinstance(node.func, ast.Name) else node.func.attr
-            if function in ("__import__", "import_module"):
+            if function.endswith(("Session", "session", "Client", "PoolManager")):
+                return self._name(node.func).partition(".")[0]  # a session's `get` is its module's
+            if function in ("__import__", "import_module") and node.args:
                 return self._text(node.args[0])
             if function == "getattr" and len(node.args) > 1:
                 return f"{self._name(node.args[0])}.{self._text(node.args[1])}"

@@ -17,13 +17,16 @@ REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 class Redirection:
     stdin: str | None = None
     outputs: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)  # the outputs that are not appended to
     arguments: list[str] = field(default_factory=list)  # in `ls > out -l`, the `-l`
 
     def record(self, context: Context, output: str) -> None:
         for word in self.outputs:
             for path in files.resolve(context, word):
-                context.spend(characters=len(output))
-                context.written[path] = context.written.get(path, "") + output + "\n"
+                context.record(path, output)
+        for word in self.replaced:
+            if not output.strip() and files.has_wildcard(word):  # emptying many files is deleting them
+                files.delete(context, word, recursive=False)
 
 
 def redirect(context: Context, nodes: list[Node]) -> Redirection:
@@ -33,7 +36,7 @@ def redirect(context: Context, nodes: list[Node]) -> Redirection:
             _file(context, node, result)
         elif node.type == "herestring_redirect":
             words = [child for child in node.named_children if child.type != "file_descriptor"]
-            result.stdin = " ".join(value_of(context, word) for word in words)
+            result.stdin = " ".join(value_of(context, word) for word in words) + "\n"
         else:
             _heredoc(context, node, result)
     return result
@@ -66,6 +69,8 @@ def _file(context: Context, node: Node, result: Redirection) -> None:
     else:
         files.write(context, "./-" if target == "-" else target)
         result.outputs.append(target)
+        if ">>" not in operator and not node.child_by_field_name("descriptor"):
+            result.replaced.append(target)
 
 
 def _heredoc(context: Context, node: Node, result: Redirection) -> None:

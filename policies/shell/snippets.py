@@ -11,24 +11,30 @@ from policies.shell import files, generic
 from policies.shell.context import Context
 from policies.shell.words import check_variable
 
-_STRING = re.compile(r"""'((?:[^'\\]|\\.)*+)'|"((?:[^"\\]|\\.)*+)"|`((?:[^`\\]|\\.)*+)`""", re.S)
-_SUBSTITUTION = re.compile(
-    r"(?<![\w$])(?:s|tr|y)([/|#,!])(?:(?!\1)[^\\]|\\.)*+\1(?:(?!\1)[^\\]|\\.)*+\1(?![a-z]*e)"
+_STRING = re.compile(r"""'((?:[^'\\]|\\.)*+)'?|"((?:[^"\\]|\\.)*+)"?|`((?:[^`\\]|\\.)*+)`?""", re.S)
+_PART = r"(?:(?!\1)[^\\]|\\.){0,400}+"
+_PERL_PATTERN = re.compile(
+    rf"(?<![\w$])(?:s|tr|y)([/|#,!]){_PART}\1{_PART}\1(?![a-z]*e)"
+    r"|(?:\b(?:if|unless|while)|[=!]~) ?m?/(?:[^/\\]|\\.){0,400}+/"
 )
 _ARGUMENTS = r"\b\s*+\(?\s*+(?P<arguments>[^;\n)]{0,200})"
 _CALLS = (
-    ("tree", r"rmSync|rmdirSync|(?<=\.)rm(?=\()|rm_rf?|rmtree|remove_tree|remove_dir|remove_entry|removeSync|emptyDirSync|rimraf|Deno\.remove"),
+    ("tree", r"rmSync|rmdirSync|(?<=\.)rm(?=\()|removeSync|emptyDirSync|rimraf|Deno\.remove"),
+    ("tree", r"rm_rf?|rmtree|remove_(?:tree|dir|entry)"),
     ("delete", r"unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?|os\.remove|file\.remove"),
-    ("write", r"(?:write|append)(?:Text)?File(?:Sync)?|createWriteStream|mkdirSync|(?:File|IO|Bun)\.write|file_put_contents|chmodSync"),
-    ("read", r"read(?:Text)?File(?:Sync)?|createReadStream|(?:File|IO)\.(?:read|readlines|foreach)|file_get_contents|readfile|readLines"),
+    ("write", r"(?:write|append)(?:Text)?File(?:Sync)?|createWriteStream|mkdirSync|chmodSync"),
+    ("write", r"(?:File|IO|Bun)\.write|file_put_contents"),
+    ("read", r"read(?:Text)?File(?:Sync)?|createReadStream|file_get_contents|readfile|readLines"),
+    ("read", r"(?:File|IO)\.(?:read|readlines|foreach)"),
     ("open", r"f?open(?:Sync)?"),
     ("copy", r"(?:copyFile|rename|cp)Sync|FileUtils\.(?:cp|cp_r|mv)"),
-    ("run", r"system|exec(?:File)?Sync|execFile|spawn(?:Sync)?|shell_exec|passthru|popen|proc_open|os\.execute|exec|qx|subprocess\.\w+"),
-)  # fmt: skip
+    ("run", r"exec(?:File)?(?:Sync)?|spawn(?:Sync)?|system|shell_exec|passthru|popen|proc_open"),
+    ("run", r"os\.execute|qx|subprocess\.\w+"),
+)
 _NETWORK = re.compile(
-    r"\bfetch\s*\(|\bhttps?\.(get|request)\b|\baxios\b|\bnet\.(connect|createConnection|Socket)|\bWebSocket\b|\bLWP\b"
-    r"|HTTP::Tiny|IO::Socket|Net::\w+|\b(TCP|UDP)Socket\b|\bURI\.open|\bopen-uri|\bfsockopen|\bcurl_init|\bsocket\s*\("
-    r"|download\.file|install\.packages|\burlopen\b|\burllib"
+    r"\bfetch\s*\(|\bhttps?\.(get|request)\b|\baxios\b|\bnet\.(connect|createConnection|Socket)"
+    r"|\bWebSocket\b|\bLWP\b|HTTP::Tiny|IO::Socket|Net::\w+|\b(TCP|UDP)Socket\b|\bURI\.open|\bopen-uri"
+    r"|\bfsockopen|\bcurl_init|\bsocket\s*\(|download\.file|install\.packages|\burlopen\b|\burllib"
 )
 _NETWORK_MODULE = re.compile(r"(node:)?(https?|net|tls|dgram|dns)|axios|node-fetch|net/http")
 _ENVIRONMENT = re.compile(
@@ -53,7 +59,7 @@ def judge(context: Context, language: str, code: str) -> None:
         numbers = map(int, re.findall(r'"(\d{1,6})"', fragment))
         return [strings[number] for number in numbers if number < len(strings)]
 
-    bare = _SUBSTITUTION.sub("", code) if language == "perl" else code
+    bare = _PERL_PATTERN.sub("", code) if language in ("perl", "ruby") else code
     bare = _STRING.sub(set_aside, re.sub(r"(?:\bqx|%x)[({\[/]([^)}\]]{0,200})[)}\]/]", r"`\1`", bare))
     imported = texts(" ".join(re.findall(r'(?:require|import|from)\W{0,2}"\d+"', bare)))
     if _NETWORK.search(bare) or any(map(_NETWORK_MODULE.fullmatch, imported)):

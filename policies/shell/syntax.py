@@ -6,7 +6,11 @@ from functools import cache
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from policies.shell.context import MAX_DEPTH, TooLarge
+from policies.shell.context import TooLarge
+
+MAX_NODES = 20_000
+MAX_PIPES = 2_000
+_SMALL = 2_000  # bytes
 
 
 @cache
@@ -15,9 +19,30 @@ def _language() -> Language:
 
 
 def parse(text: str) -> Node:
-    if re.search(rf"(?:(?:\$?[({{]|\[\[?) *+){{{2 * MAX_DEPTH}}}", text):
-        raise TooLarge(f"is nested more than {MAX_DEPTH} levels deep")
-    return Parser(_language()).parse(text.encode(errors="replace")).root_node
+    raw = text.encode(errors="replace")
+    if len(raw) > _SMALL:
+        _check_cost(raw)
+    root = Parser(_language()).parse(raw).root_node
+    if root.descendant_count > MAX_NODES:
+        raise TooLarge(f"has more than {MAX_NODES:,} words and operators")
+    return root
+
+
+def _check_cost(raw: bytes) -> None:
+    """Recovering from errors takes the parser quadratic time, so a long text gets a trial on a budget."""
+    if raw.count(b"|") > MAX_PIPES:
+        raise TooLarge(f"has more than {MAX_PIPES:,} | characters")
+    reads_left = 2_000 + len(raw) // 16
+
+    def read(offset: int, _: object) -> bytes:
+        nonlocal reads_left
+        reads_left -= 1
+        # A chunk must not end inside a character.
+        return raw[offset : offset + 256].decode(errors="ignore").encode() if reads_left > 0 else b""
+
+    Parser(_language()).parse(read)
+    if reads_left <= 0:
+        raise TooLarge("is long and has too many syntax errors to read")
 
 
 def source(node: Node) -> str:

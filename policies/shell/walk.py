@@ -1,4 +1,4 @@
-"""Follows a script's statements in order. Each returns what it prints, so that pipes and `$(...)` have values."""
+"""Follows a script's statements. Each returns what it prints, so that pipes and `$(...)` have values."""
 
 import re
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ _WORDS = re.compile(
     r"|\w*expansion|\w+_substitution|brace_expression"
 )
 # `env | grep PATH` shows only what it names.
-_NARROW_GREP = re.compile(r"""e?grep( -[iEF]+)* ['"]?\^?\w{2,}=?(\\?\|\^?\w{2,})*['"]?""")
+_NARROW_GREP = re.compile(r"""wc -l|e?grep( -[iEF]+)* ['"]?\^?\w{2,}=?(\\?\|\^?\w{2,})*['"]?""")
 _SECRET_WORD = re.compile(r"key|tok|secr|pass|cred|auth|aws|api|git|gh_|slack|url|openai|anthropic|npm", re.I)
 
 
@@ -200,7 +200,7 @@ class Walker(Context):
                 # After a here-document the grammar can put `&& cd x` inside the last stage.
                 if stage.type != "list":
                     scope.enter_context(self.subshell())
-                stdin = self._statement(stage, stdin, redirects if stage == stages[-1] else ())
+                stdin = self._statement(stage, stdin.rstrip("\n"), redirects if stage == stages[-1] else ())
         return stdin
 
     def _loop(self, node: Node, stdin: str) -> str:
@@ -210,7 +210,7 @@ class Walker(Context):
             values = [word for value in listed for word in expand(self, [value])]
             values = values if listed else self.variables.get("@", "").split()
         else:
-            values = stdin.split("\n") if re.search(r"\bread\b", source(node)) else [stdin]
+            values = stdin.strip("\n").split("\n") if re.search(r"\bread\b", source(node)) else [stdin]
         outputs = []
         before = (self.directories, dict(self.variables))
         turns = list(
@@ -219,7 +219,7 @@ class Walker(Context):
         for value in turns or [COMPUTED]:
             with self.perhaps():
                 if name and body:
-                    self.variables[source(name)] = value
+                    assign(self, source(name), value)
                     outputs.append(self._statement(body, stdin))
                 else:
                     outputs.append(self._sequence(node, value))

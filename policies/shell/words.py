@@ -13,6 +13,7 @@ from policies.shell.syntax import source
 _OPEN, _COMMA, _CLOSE, _SPLIT = "\ue002", "\ue003", "\ue004", "\ue005"
 _UNQUOTED = str.maketrans("{,}", _OPEN + _COMMA + _CLOSE)
 _RESTORED = str.maketrans(_OPEN + _COMMA + _CLOSE + _SPLIT, "{,} ")
+_SIMPLE = re.compile(r"[\w./=:*+@%-]+", re.A)
 _BRACES = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*+){_CLOSE}")
 _SPECIAL = re.compile(r"\\.|`|\$[({]|\$(?:[A-Za-z_]\w*|[\d@*#?$!])", re.S)
 _PARAMETER = re.compile(r"([#!]?)([A-Za-z_]\w*|\d+|[@*#?$!-])(\[[^\]]*\])?(.*)", re.S)
@@ -27,6 +28,8 @@ _SYSTEM_FOLDER = re.compile(
 
 def expand(context: Context, nodes: list[Node]) -> list[str]:
     """The words that adjacent nodes become."""
+    if len(nodes) == 1 and nodes[0].type == "word" and _SIMPLE.fullmatch(text := source(nodes[0])):
+        return [text]
     pending = ["".join(_piece(context, node) for node in nodes)]
     words: list[str] = []
     while pending:
