@@ -12,7 +12,7 @@ from agent.errors import SandboxError, SandboxLost, ToolError
 from agent.messages import storable
 from agent.sandboxes.base import DEFAULT_TIMEOUT, ExecResult, Sandbox
 from agent.tools.base import Tool, ToolOutput
-from agent.tools.command import EVAL_INPUT, enter, run_command
+from agent.tools.command import enter, run_command
 from agent.tools.function import function_tool
 
 TOOL_NAMES = ("bash", "read", "write", "edit", "glob", "grep", "python")
@@ -55,7 +55,7 @@ class _Builtin:
         Each call is a new shell in the working folder, with no input: `cd` and variables do not carry
         over, but files and background processes do. Long output is cut, and the whole is kept in a file.
         """
-        return await self._command(EVAL_INPUT, command, timeout)
+        return await self._command(f"eval -- {quote(command)}", timeout)
 
     async def python(self, code: Text, timeout: Seconds = DEFAULT_TIMEOUT) -> ToolOutput:
         """Runs Python code in the working folder and returns what it prints.
@@ -68,10 +68,10 @@ class _Builtin:
         except SandboxLost:
             raise
         except SandboxError as error:
-            output = await self._command("python3 -u -", code, timeout)
+            output = await self._command(f"python3 -u - <<< {quote(code)}", timeout)
             note = f"\n[This ran without {', '.join(PYTHON_PACKAGES)}: {error}]" if output.is_error else ""
             return ToolOutput(output.text + note, output.is_error, output.facts)
-        return await self._command(f"export MPLBACKEND=Agg; {python} -u -", code, timeout)
+        return await self._command(f"export MPLBACKEND=Agg; {python} -u - <<< {quote(code)}", timeout)
 
     async def read(
         self,
@@ -115,8 +115,8 @@ class _Builtin:
         """Searches files, giving path:line:text. Skips .git, ignored folders, binary and secret files."""
         return await self._inside(SEARCH_PROGRAM, "grep", pattern=pattern, path=path or ".", include=include)
 
-    async def _command(self, program: str, text: str, timeout: float) -> ToolOutput:
-        return await run_command(self._sandbox, self._enter + program, text, min(timeout, self._max_timeout))
+    async def _command(self, command: str, timeout: float) -> ToolOutput:
+        return await run_command(self._sandbox, self._enter + command, min(timeout, self._max_timeout))
 
     async def _inside(self, program: str, job: str, **arguments: object) -> ToolOutput:
         timeout = min(FILE_TIMEOUT, self._max_timeout)

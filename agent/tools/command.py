@@ -1,34 +1,23 @@
-"""Runs a command for a model: one merged output, cut when long, with the whole kept in the sandbox."""
+"""Runs a command for a model: one merged output, cut when long, with the whole kept in the sandbox.
 
+The output streams through this process, so a short one costs a single command and the digest is never
+the sandbox's own word.
+"""
+
+import asyncio
 import hashlib
 import re
 import secrets
 from shlex import quote
 
 from agent.messages import storable
-from agent.sandboxes.base import ExecResult, Sandbox
+from agent.sandboxes.base import ExecResult, Process, Sandbox
 from agent.tools.base import ToolOutput
 
 MAX_SHOWN = 30_000
-MEASURE_TIMEOUT = 300.0
+BATCH = 1024 * 1024
+KEEP_PATIENCE = 60.0
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
-
-# The command writes to a pipe, since `> /dev/stderr` would empty a file. tee copies that to the log,
-# which is deleted again if it is short. Descriptor 9 brings the exit code, then word that tee is done;
-# a background process may hold the pipe for ever, so that word is awaited only briefly.
-# It is one line, so that the line numbers in bash's messages are the command's own.
-CAPTURE = (
-    "exec 8>&1; exec 9< <(exec 7>&1; "
-    "{{ ({command}) 2>&1 7>&- 8>&- 9<&-; echo $? >&7; }} 2>/dev/null | "
-    "{{ trap '' XFSZ; command -p tee {log} >&8; echo >&7; "
-    "LC_ALL=C read -r -d '' -n {shown} _ < {log} || exec rm -f {log}; }}); "
-    "read -r code <&9; read -r -t 1 <&9; exit ${{code:-137}}"
-)
-EVAL_INPUT = """IFS= read -r -d '' __text; eval "$__text\""""
-MEASURE = (
-    'size=$(($(command -p wc -c < {log}))) && echo "$size" && command -p head -c "$size" {log} | '
-    "{{ command -p sha256sum 2>/dev/null || command -p shasum -a 256; }}"
-)
 
 
 def enter(cwd: str | None) -> str:
@@ -36,41 +25,85 @@ def enter(cwd: str | None) -> str:
     return f"cd -- {quote(cwd)} || exit; " if cwd else ""
 
 
-async def run_command(sandbox: Sandbox, command: str, stdin: str, timeout: float) -> ToolOutput:
-    """`command` is ours and fits on one line; the model's text reaches it as `stdin`."""
-    log = f"{sandbox.tmpdir}/output-{secrets.token_hex(6)}.log"
-    script = CAPTURE.format(command=command, log=quote(log), shown=MAX_SHOWN)
-    result = await sandbox.exec(script, stdin=stdin.encode(), timeout=timeout, max_output=MAX_SHOWN)
-    facts: dict[str, str | int] = {
-        "exit_code": result.exit_code,
-        "output_sha256": hashlib.sha256(result.stdout).hexdigest(),
-    }
-    text = _readable(result.stdout)
-    if result.truncated:
-        if measured := await _measure(sandbox, log, result):
-            size, facts["output_sha256"] = measured
-            marker = f"Output cut: {size:,} bytes in all. The whole is in {log}; use grep or read on it."
-        else:
-            facts["output_partial"] = 1
-            marker = f"Output cut. The whole could not be kept in {log}: the disk may be full."
-        half = len(result.stdout) // 2
-        text = f"{_readable(result.stdout[:half])}\n[... {marker} ...]\n{_readable(result.stdout[half:])}"
-    lines = [text.removesuffix("\n") or "(no output)"]
-    if result.timed_out:
+async def run_command(sandbox: Sandbox, command: str, timeout: float) -> ToolOutput:
+    output = _Output(sandbox)
+    process = await sandbox.spawn(f"exec 2>&1 </dev/null; {command}")
+    reading = asyncio.create_task(output.read(process))
+    try:
+        finished, _ = await asyncio.wait([reading], timeout=timeout)
+        if not finished:
+            await process.kill()
+            await asyncio.wait([reading], timeout=KEEP_PATIENCE)
+        if not reading.done():
+            await output.abandon()
+        result = await reading
+        text = await output.text()
+    finally:
+        reading.cancel()
+        await process.kill()
+        await output.abandon()
+    lines = [(text + _readable(result.stderr[-2000:])).removesuffix("\n") or "(no output)"]
+    if not finished:
         lines.append(
             f"[Timed out after {timeout:g} s and was killed. Raise `timeout`, or use the background.]"
         )
     elif result.exit_code:
         lines.append(f"[Exit code {result.exit_code}]")
-    return ToolOutput("\n".join(lines), is_error=result.timed_out or result.exit_code != 0, facts=facts)
+    facts: dict[str, str | int] = {"exit_code": result.exit_code, "output_sha256": output.digest.hexdigest()}
+    return ToolOutput("\n".join(lines), is_error=not finished or result.exit_code != 0, facts=facts)
 
 
-async def _measure(sandbox: Sandbox, log: str, result: ExecResult) -> tuple[int, str] | None:
-    if b"tee: " in result.stderr:
-        return None
-    measured = await sandbox.exec(MEASURE.format(log=quote(log)), timeout=MEASURE_TIMEOUT, max_output=1000)
-    found = re.match(rb"(\d+)\n([0-9a-f]{64})", measured.stdout)
-    return (int(found[1]), found[2].decode()) if found and int(found[1]) > MAX_SHOWN else None
+class _Output:
+    """Holds the start, the end and at most one batch. The rest goes to a log in the sandbox."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.digest = hashlib.sha256()
+        self._sandbox = sandbox
+        self._log = f"{sandbox.tmpdir}/output-{secrets.token_hex(6)}.log"
+        self._writer: Process | None = None
+        self._size, self._head, self._tail, self._batch = 0, b"", b"", bytearray()
+
+    async def read(self, process: Process) -> ExecResult:
+        while piece := await process.read():
+            self.digest.update(piece)
+            self._size += len(piece)
+            self._head += piece[: MAX_SHOWN - len(self._head)]
+            self._tail = (self._tail + piece)[-MAX_SHOWN // 2 :]
+            self._batch += piece
+            if len(self._batch) >= BATCH:
+                await self._flush()
+        return await process.wait()
+
+    async def text(self) -> str:
+        if self._size <= MAX_SHOWN:
+            return _readable(self._head)
+        if await self._keep():
+            where = f"The whole is in {self._log}; use grep or read on it."
+        else:
+            where = "The whole could not be kept: the disk may be full."
+        marker = f"[... Output cut: {self._size:,} bytes in all. {where} ...]"
+        return f"{_readable(self._head[: MAX_SHOWN // 2])}\n{marker}\n{_readable(self._tail)}"
+
+    async def abandon(self) -> None:
+        if self._writer:
+            await self._writer.kill()
+
+    async def _flush(self) -> Process:
+        self._writer = self._writer or await self._sandbox.spawn(
+            f"command -p cat > {quote(self._log)}", cwd="/"
+        )
+        batch, self._batch = bytes(self._batch), bytearray()
+        await self._writer.write(batch)
+        return self._writer
+
+    async def _keep(self) -> bool:
+        try:
+            async with asyncio.timeout(KEEP_PATIENCE):
+                writer = await self._flush()
+                await writer.close_stdin()
+                return (await writer.wait()).exit_code == 0
+        except TimeoutError:
+            return False
 
 
 def _readable(output: bytes) -> str:

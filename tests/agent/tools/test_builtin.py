@@ -62,10 +62,7 @@ async def test_bash_takes_any_shell_text(use, sandbox):
         "exit_code": 4,
         "output_sha256": sha256(b"hi\n"),
     }
-    leftovers = await sandbox.exec(
-        "for _ in {1..200}; do ls /tmp/output-* || exit 0; sleep .05; done; exit 1"
-    )
-    assert leftovers.exit_code == 0
+    assert (await sandbox.exec("ls -A /tmp")).stdout == b""
 
 
 async def test_a_background_process_outlives_its_command(use):
@@ -77,6 +74,12 @@ async def test_a_timeout_kills_and_keeps_the_output_so_far(use):
     output = await use("bash", command="echo begun; sleep 300", timeout=9999, options={"max_timeout": 1})
     assert output.is_error
     assert output.text.startswith("begun\n[Timed out after 1 s")
+
+
+async def test_endless_output_ends_at_the_timeout(use):
+    output = await use("bash", command="yes", timeout=0.3)
+    assert "Timed out" in output.text
+    assert len(output.text) < 31_000
 
 
 async def test_cancelling_kills_the_command(use, sandbox):
@@ -98,8 +101,8 @@ async def test_long_output_is_cut_and_the_whole_is_kept(use, sandbox, size):
     assert await sandbox.download(re.search(r"The whole is in (\S+);", output.text)[1]) == whole
 
 
-async def test_a_lost_log_is_not_promised(use):
-    output = await use("bash", command="seq 100000; rm /tmp/output-*")
+async def test_a_log_that_cannot_be_written_is_not_promised(use):
+    output = await use("bash", command="chmod a-w /tmp; seq 400000")
     assert "could not be kept" in output.text
 
 
