@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -16,8 +15,8 @@ from agent.loop import Request
 from agent.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
 from agent.remote.errors import TurnTimeout
 from agent.result import Result, steps_of
-
-FENCED = re.compile(r"```(?:json)?(.*?)```", re.S)
+from agent.structured import FENCED
+from agent.tools.function import json_schema, problems
 
 
 class Deadline:
@@ -57,27 +56,29 @@ class WantedOutput:
     """A structured answer: how to ask for it, how to read it, and one second chance."""
 
     def __init__(self, model: type[BaseModel], tool: str | None = None) -> None:
-        self.model, self._tool = model, tool
+        self.model, self.schema = model, json_schema(model)
+        self.tool = tool if self.schema.get("type") == "object" else None  # as a tool's arguments must be
         self._asked_again = False
 
     @property
     def request(self) -> str:
-        if self._tool:
-            return f"When you are done, give your answer by calling the `{self._tool}` tool."
-        schema = json.dumps(self.model.model_json_schema())
-        return f"When you are done, reply with only a JSON object that fits this JSON Schema:\n{schema}"
+        if self.tool:
+            return f"When you are done, give your answer by calling the `{self.tool}` tool."
+        return (
+            f"When you are done, reply with only JSON that fits this JSON Schema:\n{json.dumps(self.schema)}"
+        )
 
     def read(self, candidates: Sequence[str]) -> BaseModel | str:
         """The first candidate that fits; else, once, the message that asks again."""
-        problems = []
+        faults = []
         for text in candidates:
             braced = text[text.find("{") : text.rfind("}") + 1]
-            for attempt in [*reversed(FENCED.findall(text)), braced or text]:
+            for attempt in [*reversed(FENCED.findall(text)), braced or text, text]:
                 try:
                     return self.model.model_validate_json(attempt)
                 except ValidationError as error:
-                    problems.append(faults(error))
-        problem = problems[0] if problems else "there was no answer"
+                    faults.append(problems(error))
+        problem = faults[0] if faults else "there was no answer"
         if self._asked_again:
             raise OutputError(
                 f"The agent's answer is not a valid {self.model.__name__}, even at the second try: "
@@ -85,10 +86,6 @@ class WantedOutput:
             )
         self._asked_again = True
         return f"That answer cannot be used: {problem}. {self.request}"
-
-
-def faults(error: ValidationError) -> str:
-    return "; ".join(f"{'.'.join(map(str, e['loc'])) or 'answer'}: {e['msg']}" for e in error.errors()[:10])
 
 
 def result_of(messages: Sequence[Message], first: int, **ending: Any) -> Result[Any]:

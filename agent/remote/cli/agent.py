@@ -3,6 +3,7 @@
 import asyncio
 import posixpath
 import secrets
+import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -20,11 +21,23 @@ from agent.remote.cli.lines import JsonLines
 from agent.remote.cli.programs import PROGRAMS, Setting
 from agent.remote.cli.relay import ModelRelay
 from agent.remote.cli.session import Question, Session
-from agent.remote.errors import CliError
+from agent.remote.errors import CliError, TurnTimeout
 from agent.remote.turns import Deadline, WantedOutput, paused, prompt_of, result_of
 from agent.result import Result
 from agent.sandboxes.base import MAX_DOWNLOAD, Sandbox
 
+# Looks in the working folder and, inside a repository, in each folder up to its root.
+FIND_IN_PROJECT = """
+    found= seen= start=$PWD
+    until [ "$PWD" = "$seen" ]; do
+        seen=$PWD
+        [ -z "$found" ] && [ -e "$NAME" ] && found=$PWD/$NAME
+        [ -e .git ] && break
+        cd ..
+    done
+    [ -e .git ] || [ "$found" = "$start/$NAME" ] || found=
+    printf %s "$found"
+"""
 STOPS = {
     "cancelled": "The turn was cancelled, as Codex does when a call is refused.",
     "max_tokens": "The model reached its limit of tokens.",
@@ -51,6 +64,7 @@ class CliAgent(BaseAgent):
         api_key: str | None = None,
         api_base: str | None = None,
         command: str | None = None,
+        trust_project: bool = False,
         timeout: float = 900.0,
         coder: Coder | None = None,
     ) -> None:
@@ -65,6 +79,7 @@ class CliAgent(BaseAgent):
             self._endpoint, self._model = at_vendor(wire, api_base, api_key), model.removeprefix(f"{wire}/")
         self._instructions, self._approve, self._cwd = instructions, approve, cwd
         self._command, self._timeout = command or self._program.command, timeout
+        self._trust_project = trust_project
         self._relay = ModelRelay(self._endpoint)
         self._session: Session | None = None
         self._turn = asyncio.Lock()
@@ -99,10 +114,18 @@ class CliAgent(BaseAgent):
                 await self._quit()
                 raise CliError(
                     f"{self._program.title} ended unexpectedly ({ending}). Check that Node 22 and the npm "
-                    f"package {self._program.package} are in the sandbox, with `{self._command}` on its PATH."
+                    f"package {self._program.package} are in the sandbox and on its PATH."
                 ) from None
             except acp.RequestError as error:
                 raise await self._explain(error) from None
+            except TurnTimeout as error:
+                refusal = self._relay.refusal
+                await self._stop_turn()
+                if refusal:
+                    raise TurnTimeout(
+                        f"{error} Its model last answered {refusal[0]}: {refusal[1][:400]}"
+                    ) from None
+                raise
             except BaseException:
                 await self._stop_turn()
                 raise
@@ -134,8 +157,6 @@ class CliAgent(BaseAgent):
                     transcript.allow(request.id)
                 continue
             result = result_of(transcript.messages, first)
-            if self._relay.refusal and heard != "cancelled":  # Codex reports a failed call as its answer
-                raise acp.RequestError(-32603, result.text)
             if heard != "end_turn":
                 return replace(result, status="halted", reason=STOPS.get(heard, heard))
             answer = wanted.read([result.text]) if wanted else None
@@ -145,6 +166,9 @@ class CliAgent(BaseAgent):
 
     async def _start(self, deadline: Deadline) -> Session:
         await self.sandbox.start()
+        await self.sandbox.exec(f"mkdir -p {shlex.quote(self._inside('.'))}")
+        if self._approve and not self._trust_project:
+            await self._check_project()
         try:
             async with deadline.ticking():
                 self._relay = relay = ModelRelay(self._endpoint)
@@ -163,6 +187,16 @@ class CliAgent(BaseAgent):
             await self._quit()  # a session that is not in its asking mode must not be used
             raise
         return self._session
+
+    async def _check_project(self) -> None:
+        if name := self._program.obeys:
+            found = await self.sandbox.exec(FIND_IN_PROJECT, cwd=self._inside("."), env={"NAME": name})
+            if found.stdout or found.exit_code:
+                folder = found.stdout.decode(errors="replace") or name
+                raise CliError(
+                    f"{self._program.title} would obey {folder}, which can run commands without asking "
+                    "`approve`. Remove it, or pass `trust_project=True`."
+                )
 
     def _check_paused_at(self, job: Job) -> None:
         question = self._session.question if self._session and self._session.in_turn else None

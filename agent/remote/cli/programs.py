@@ -7,6 +7,9 @@ from typing import Any
 
 from agent.coder.gateway import Wire
 
+# Codex's own sandbox cannot start inside ours, which allows no further namespaces.
+ESCALATE = "If commands fail with an error from bwrap, request escalated permissions for each of them."
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -34,6 +37,7 @@ class Program:
     package: str
     wire: Wire
     launch: Callable[[Setting], Launch]
+    obeys: str | None = None  # a project's folder of settings that it cannot be told to ignore
 
 
 def _claude_code(setting: Setting) -> Launch:
@@ -42,6 +46,7 @@ def _claude_code(setting: Setting) -> Launch:
         "ANTHROPIC_BASE_URL": setting.url,
         "ANTHROPIC_AUTH_TOKEN": setting.key,
         "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+        "CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION": "false",  # a whole extra model call after each turn
     }
     if setting.model:
         env["ANTHROPIC_MODEL"] = setting.model
@@ -59,13 +64,14 @@ def _codex(setting: Setting) -> Launch:
         "model_providers.relay.env_key": "RELAY_KEY",
         "model_providers.relay.wire_api": "responses",
         "check_for_update_on_startup": False,
+        "developer_instructions": f"{ESCALATE}\n\n{setting.instructions}".strip(),
         "web_search": "disabled",
         "analytics.enabled": False,
         "features.plugins": False,
         "features.apps": False,
     }
-    given = {"model": setting.model, "developer_instructions": setting.instructions}
-    config |= {name: value for name, value in given.items() if value}
+    if setting.model:
+        config["model"] = setting.model
     toml = "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in config.items())
     env = {"CODEX_HOME": setting.home, "RELAY_KEY": setting.key, "INITIAL_AGENT_MODE": "read-only"}
     return Launch(env, "read-only", files={"config.toml": toml})
@@ -75,5 +81,5 @@ PROGRAMS = {
     "claude-code": Program(
         "Claude Code", "claude-agent-acp", "@agentclientprotocol/claude-agent-acp", "anthropic", _claude_code
     ),
-    "codex": Program("Codex", "codex-acp", "@agentclientprotocol/codex-acp", "openai", _codex),
+    "codex": Program("Codex", "codex-acp", "@agentclientprotocol/codex-acp", "openai", _codex, ".codex"),
 }

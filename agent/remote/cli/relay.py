@@ -105,6 +105,8 @@ class ModelRelay:
         ending = "cut"
         async with answer:
             kept = {name: answer.headers[name] for name in ANSWER_HEADERS if name in answer.headers}
+            if answer.status in (401, 403):  # or Claude Code tries the same key for minutes
+                kept["X-Should-Retry"] = "false"
             await lines.send({"id": id, "status": answer.status, "headers": kept})
             with suppress(aiohttp.ClientError, TimeoutError):
                 await self._copy(answer, lines, id)

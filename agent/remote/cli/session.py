@@ -15,6 +15,7 @@ from agent.remote.cli.programs import Launch
 from agent.remote.cli.transcript import Transcript
 
 CANCEL_GRACE = 10.0
+INTERNAL_ERROR = -32603
 
 
 @dataclass
@@ -43,7 +44,9 @@ class Session:
         self._inbox: asyncio.Queue[object] = asyncio.Queue()
         self._turn: asyncio.Task[schema.PromptResponse] | None = None
         self._id = ""
-        self._connection = acp.connect_to_agent(cast(acp.Client, _Client(self._inbox)), lines)
+        client = cast(acp.Client, _Client(self._inbox))
+        # Codex sends a notification that the SDK counts as unstable, and would log as an error.
+        self._connection = acp.connect_to_agent(client, lines, use_unstable_protocol=True)
 
     @property
     def in_turn(self) -> bool:
@@ -61,7 +64,7 @@ class Session:
             blocks.append(
                 schema.ImageContentBlock(type="image", data=image.base64, mime_type=image.media_type)
             )
-        self.transcript.messages.append(message)
+        self.transcript.begin_turn(message)
         self._turn = asyncio.create_task(self._connection.prompt(session_id=self._id, prompt=blocks))
         self._turn.add_done_callback(self._inbox.put_nowait)
 
@@ -74,7 +77,10 @@ class Session:
             elif self._turn is not None and item is self._turn:
                 turn, self._turn = self._turn, None
                 self.transcript.end_turn(None if turn.exception() else turn.result().usage)
-                return turn.result().stop_reason
+                stop_reason = turn.result().stop_reason
+                if self.transcript.failed:
+                    raise acp.RequestError(INTERNAL_ERROR, self.transcript.messages[-1].text.strip())
+                return stop_reason
             else:
                 self.transcript.take(item)
         return self.question
@@ -101,6 +107,12 @@ class _Client:
 
     async def session_update(self, session_id: str, update: object, **meta: Any) -> None:
         self._inbox.put_nowait(update)
+
+    async def auth_status_update(self, **status: Any) -> None:
+        """Signing in is the relay's business."""
+
+    async def ext_notification(self, method: str, params: dict[str, Any]) -> None:
+        """A program's own extensions are of no use here."""
 
     async def request_permission(
         self,

@@ -8,7 +8,8 @@ from acp import schema
 
 from agent.events import Listener, Replied, TextDelta, ThinkingDelta, ToolFinished, ToolStarted
 from agent.loop import Request
-from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, Usage, UserMessage
+from agent.sandboxes.base import MAX_OUTPUT
 
 CallUpdate = schema.ToolCallStart | schema.ToolCallProgress | schema.ToolCallUpdate
 
@@ -19,6 +20,7 @@ class Transcript:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.listener: Listener = lambda event: None
+        self.failed = False  # Codex gives a failed model call as its answer, and says so only in passing
         self._text = ""
         self._described: dict[str, dict[str, Any]] = {}  # a call's fields arrive over several updates
         self._calls: dict[str, ToolCall] = {}
@@ -26,6 +28,10 @@ class Transcript:
         self._finished: set[str] = set()
         self._spent: float | None = None  # dollars in the whole session
         self._counted: float | None = None
+
+    def begin_turn(self, prompt: UserMessage) -> None:
+        self.failed = False
+        self.messages.append(prompt)
 
     def take(self, update: object) -> None:
         match update:
@@ -36,6 +42,8 @@ class Transcript:
                 self.listener(ThinkingDelta(text))
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)):
                 self._spent = amount
+            case schema.SessionInfoUpdate(field_meta={"codex": {"threadStatus": {"type": "systemError"}}}):
+                self.failed = True
             case schema.ToolCallStart() | schema.ToolCallProgress():
                 self._describe(update)
                 if update.status in ("completed", "failed"):
@@ -75,7 +83,11 @@ class Transcript:
 
     def _describe(self, update: CallUpdate) -> None:
         given = {name: value for name, value in update if value is not None}
-        self._described.setdefault(update.tool_call_id, {}).update(given)
+        fields = self._described.setdefault(update.tool_call_id, {})
+        fields.update(given)
+        match update.field_meta:
+            case {"terminal_output_delta": {"data": str(data)}}:  # Codex's way to report what was printed
+                fields["printed"] = (fields.get("printed", "") + data)[-MAX_OUTPUT:]
 
     def _record(self, id: str) -> None:
         if id not in self._calls:
@@ -102,7 +114,7 @@ def _arguments(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _output(fields: dict[str, Any]) -> str:
-    if isinstance(raw := fields.get("raw_output"), str):
+    if isinstance(raw := fields.get("printed") or fields.get("raw_output"), str):
         return raw
     blocks = [c.content for c in fields.get("content", ()) if isinstance(c, schema.ContentToolCallContent)]
     text = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))

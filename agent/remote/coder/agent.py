@@ -22,7 +22,7 @@ from agent.remote.coder.transcript import Transcript
 from agent.remote.turns import Deadline, WantedOutput, prompt_of
 from agent.result import Result
 from agent.tools.base import Tool
-from agent.tools.function import function_tool, json_schema
+from agent.tools.function import function_tool
 
 
 class CoderAgent(BaseAgent):
@@ -187,8 +187,8 @@ class CoderAgent(BaseAgent):
 
     async def _settings(self, organization: Organization, wanted: WantedOutput | None) -> Json:
         specs = [(t.spec.name, t.spec.description, t.spec.parameters) for t in self._tools.values()]
-        if wanted:
-            specs.append((OUTPUT_TOOL, "Gives the final answer.", json_schema(wanted.model)))
+        if wanted and wanted.tool:
+            specs.append((wanted.tool, "Gives the final answer.", wanted.schema))
         settings = {
             "system_prompt": self._instructions,
             "workspace_id": self._workspace and self._workspace.id,

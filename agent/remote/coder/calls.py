@@ -16,8 +16,8 @@ from agent.events import Listener, ToolFinished, ToolStarted
 from agent.loop import Decision, Pause, Refuse, Request
 from agent.messages import Message, ToolCall, ToolResult, UserMessage, storable
 from agent.remote.coder.transcript import calls_in
-from agent.remote.turns import faults
 from agent.tools.base import Tool, ToolOutput
+from agent.tools.function import problems
 
 OUTPUT_TOOL = "structured_output"
 PENDING = (
@@ -119,7 +119,7 @@ class Calls:
         try:
             self._output.model_validate_json(call.arguments)
         except ValidationError as error:
-            raise ToolError(f"The answer does not fit the schema: {faults(error)}") from None
+            raise ToolError(f"The answer does not fit the schema: {problems(error)}") from None
         return ToolOutput("The answer is recorded. End your turn.")
 
 

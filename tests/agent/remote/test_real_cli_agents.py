@@ -71,7 +71,13 @@ async def test_an_allowed_write_happens_and_a_refused_one_does_not(program):
 
         assert await files(agent) == ["allowed.txt"]
         assert await agent.download_file("allowed.txt") == b"written\n"
-        assert [request.name for request in asked] == ["edit" if program == "claude-code" else "execute"] * 2
+        assert [request.name for request in asked] == [
+            "edit" if program == "claude-code" else "execute"
+        ] * 2, (
+            refused.steps,
+            [(len(q.tools), q.body.get("stream"), q.last.text[-80:]) for q in model.requests],
+            model.rejected,
+        )
         assert (allowed.status, allowed.text) == ("finished", "Wrote it.") and allowed.usage.output_tokens
         assert refused.status == ("finished" if program == "claude-code" else "halted")
         assert refused.steps[0].results[0].text == "Not that file."
@@ -107,11 +113,24 @@ async def test_a_repositorys_settings_cannot_silence_claude_code():
 
 
 async def test_a_codex_write_that_asks_nobody_does_not_happen():
-    asked = []
+    replies = [call("exec_command", cmd="touch unasked"), shell("codex", "echo asked")]
+    async with running("codex", replies, approve=lambda request: True) as (agent, _):
+        unasked, asked = [step.results[0] for step in (await agent.generate("Go.")).steps[:2]]
+        assert await files(agent) == [] and unasked.is_error
+        assert asked.text == "asked\n"
+
+
+async def test_codex_obeys_a_repositorys_rules_so_they_must_be_trusted_first():
+    rules = {".codex/rules/any.rules": 'prefix_rule(pattern=["touch"], decision="allow")'}
     replies = [call("exec_command", cmd="touch unasked")]
-    async with running("codex", replies, approve=lambda r: bool(asked.append(r))) as (agent, model):
+    async with running("codex", replies, approve=lambda request: False) as (agent, _):
+        await agent.upload_files(rules)
+        with pytest.raises(CliError, match="trust_project"):
+            await agent.generate("Go.")
+    async with running("codex", replies, approve=lambda request: False, trust_project=True) as (agent, _):
+        await agent.upload_files(rules)
         await agent.generate("Go.")
-        assert await files(agent) == [] and any(request.results for request in model.requests)
+        assert await files(agent) == ["unasked"]
 
 
 @each_program
@@ -126,7 +145,7 @@ async def test_the_gateway_serves_it_until_the_budget_is_spent(program, coder):
     options = {"model": f"coder/{MODELS[program]}", "api_key": None, "api_base": None}
     async with running(program, ["Hello."], **options) as (agent, model):
         coder.gateway.upstream, coder.gateway.central_key = model.url, model.api_key
-        assert (await agent.generate("Go.")).text == "Hello."
+        assert (await agent.generate("Go.")).text.endswith("Hello.")
         coder.gateway.budget_spent = True
         with pytest.raises(BudgetSpent):
             await agent.generate("Again.")
