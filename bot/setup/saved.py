@@ -39,6 +39,7 @@ class SavedVariables:
 
     def __init__(self, *, force: bool) -> None:
         self.kept: set[str] = set()  # where `.env` and the environment disagree
+        self.shadowed: set[str] = set()  # typed here, over a value that the environment still has
         self._force = force
         self._environment = {name: clean(value) for name, value in os.environ.items()}
         self._file = {name.upper(): value for name, value in read_env_file(ENV_FILE).items()}
@@ -58,6 +59,9 @@ class SavedVariables:
         changed = {name: value for name, value in values.items() if self._file.get(name, "") != value}
         write_file(ENV_FILE, with_variables(text, changed), 0o600)
         self._file |= values
+        self.shadowed |= {
+            name for name, value in values.items() if self._environment.get(name, value) != value
+        }
         self._environment |= {name: value for name, value in values.items() if name in self._environment}
 
     def adopt(self, values: Mapping[str, str]) -> None:

@@ -63,6 +63,9 @@ class Wizard:
         if self._saved.kept:
             names = ", ".join(sorted(self._saved.kept))
             self._terminal.say(f"\n.env keeps its own {names}. Use --force to replace what it has.")
+        if self._saved.shadowed:
+            names = " ".join(sorted(self._saved.shadowed))
+            self._terminal.say(f"\nYour shell's values would win over .env. Run: unset {names}")
         self._terminal.say("\nDone. Next: `sayso doctor`, then `sayso serve`, both from this folder.")
 
     def _settle(self, questions: Mapping[str, str], check: Checker) -> None:
