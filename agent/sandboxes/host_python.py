@@ -68,7 +68,7 @@ def lend_python(disk: Disk, packages: Sequence[str]) -> str:
             asked.touch()
         if missing := [package for package in packages if package not in asked.read_text().splitlines()]:
             for distribution in distributions(missing):
-                for source, name in _files(distribution):
+                for source, name in recorded_files(distribution):
                     _link(source, site / name)
             with asked.open("a") as file:
                 file.writelines(f"{package}\n" for package in missing)
@@ -107,7 +107,7 @@ def _standard_library(stdlib: Path) -> Iterator[Path]:
         yield from (Path(folder, name) for name in names if ".opt-" not in name)
 
 
-def _files(distribution: metadata.Distribution) -> Iterator[tuple[Path, str]]:
+def recorded_files(distribution: metadata.Distribution) -> Iterator[tuple[Path, str]]:
     """Only what its installer recorded, so an editable install brings nothing of its checkout."""
     if distribution.files is None:
         raise SandboxError(f"{distribution.name} has no list of its files on the host. Install it with pip.")

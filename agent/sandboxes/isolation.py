@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from agent.errors import SandboxError
 from agent.sandboxes.base import Sandbox
+from agent.sandboxes.client import CommandClient
 
 CONNECT = """
 import socket, sys
@@ -45,7 +46,7 @@ class Finding:
     detail: str
 
 
-async def can_reach(sandbox: Sandbox, host: str, port: int, *, timeout: float = 3) -> bool:
+async def can_reach(sandbox: Sandbox | CommandClient, host: str, port: int, *, timeout: float = 3) -> bool:
     """Whether a direct connection succeeds. Raises `SandboxError` if the probe itself fails."""
     answer = await _run(sandbox, CONNECT, host, str(port), str(timeout))
     if answer not in ("blocked", "reached"):
@@ -83,7 +84,7 @@ async def probe_isolation(sandbox: Sandbox, *, target: tuple[str, int] | None = 
     ]
 
 
-async def _run(sandbox: Sandbox, script: str, *arguments: str) -> str:
+async def _run(sandbox: Sandbox | CommandClient, script: str, *arguments: str) -> str:
     command = shlex.join(["python3", "-I", "-S", "-", *arguments])
     result = await sandbox.exec(command, cwd="/", stdin=script.encode(), timeout=60)
     if result.exit_code:

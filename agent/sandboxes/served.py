@@ -1,6 +1,7 @@
 """What all back ends share once they have a command server."""
 
 import asyncio
+import contextlib
 import posixpath
 import shlex
 from abc import ABC, abstractmethod
@@ -22,6 +23,9 @@ class ServedSandbox(ABC):
         self._transition = asyncio.Lock()
 
     @abstractmethod
+    async def exists(self) -> bool: ...
+
+    @abstractmethod
     async def _open(self) -> CommandClient:
         """Makes or wakes the sandbox, and connects to a new command server in it."""
 
@@ -34,7 +38,14 @@ class ServedSandbox(ABC):
         """Called with no server running, also on a sandbox that does not exist."""
 
     async def __aenter__(self) -> Self:
-        await self.start()
+        existed = await self.exists()
+        try:
+            await self.start()
+        except BaseException:
+            if not existed:
+                with contextlib.suppress(SandboxError):
+                    await self.destroy()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,7 +101,7 @@ class ServedSandbox(ABC):
         await self._write_file(path, "command -p cat", data)
 
     async def download(self, path: str, *, max_bytes: int = MAX_DOWNLOAD) -> bytes:
-        return await self._read_file(path, max_bytes, f"command -p head -c {max_bytes + 1}")
+        return (await self._read_file(path, max_bytes, f"command -p head -c {max_bytes + 1}")).stdout
 
     async def _write_file(self, path: str, producer: str, stdin: bytes = b"") -> None:
         """Files are opened from inside, where a planted symlink leads nowhere new."""
@@ -107,7 +118,8 @@ class ServedSandbox(ABC):
         if result.exit_code:
             raise SandboxError(f"Cannot write {path}: {_cause(result)}.")
 
-    async def _read_file(self, path: str, max_bytes: int, consumer: str) -> bytes:
+    async def _read_file(self, path: str, max_bytes: int, consumer: str) -> ExecResult:
+        """`consumer` is a command that gets the file as its input, and its length as `$size`."""
         too_large = f"it is larger than the limit of {max_bytes:,} bytes"
         script = f"""f={shlex.quote(posixpath.join(self._running.workdir, path))}
             [ -e "$f" ] || {{ echo 'no such file' >&2; exit 1; }}
@@ -121,7 +133,7 @@ class ServedSandbox(ABC):
         result = await self.exec(script, cwd="/", timeout=TRANSFER_TIMEOUT, max_output=2 * max_bytes + 8192)
         if result.exit_code or len(result.stdout) > max_bytes:
             raise SandboxError(f"Cannot read {path}: {_cause(result) if result.exit_code else too_large}.")
-        return result.stdout
+        return result
 
 
 def _cause(result: ExecResult) -> str:

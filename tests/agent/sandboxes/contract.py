@@ -8,6 +8,7 @@ import secrets
 import pytest
 
 from agent.errors import SandboxError, SandboxLost
+from agent.tools import sandbox_tools
 
 
 async def sh(sandbox, command, **options):
@@ -197,9 +198,7 @@ class SandboxContract:
             await sandbox.exec("true")
 
     async def test_each_tool_works(self, sandbox):
-        from agent.tools import sandbox_tools
-
-        tools = {tool.spec.name: tool for tool in sandbox_tools(sandbox)}
+        tools = sandbox_tools(sandbox)
 
         async def call(name, **arguments):
             output = await tools[name].run(tools[name].parse(json.dumps(arguments)))
