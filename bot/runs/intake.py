@@ -57,10 +57,8 @@ class Intake:
         ]
         files = await self._fetch([file for m in [*bodies, *reversed(others)] for file in m.get("files", ())])
         author = html.escape(await slack.name(active.run.requester))
-        requests = [
-            f'<request from="{author}">{plain_request(body.get("text", ""), slack.identity.user_id, names)}</request>'
-            for body in bodies
-        ]
+        typed = [plain_request(body.get("text", ""), slack.identity.user_id, names) for body in bodies]
+        requests = [f'<request from="{author}">{text}</request>' for text in typed]
         context = quote_context(entries, min(MAX_CONTEXT_CHARS, self.context_window))
         listing = "\n".join(["Files from the thread:", *files.lines]) if files.lines else ""
         text = "\n\n".join(filter(None, [gap, context, *requests, listing]))
@@ -101,7 +99,8 @@ class Intake:
         result = _Files()
         if len(files) > MAX_FILES:
             result.problems.append(
-                f"I took only the newest {MAX_FILES} of {len(files)} files. Send more as an archive."
+                f"I took {MAX_FILES} of {len(files)} files, the most for one request. Send more "
+                "as an archive."
             )
         for file in files[:MAX_FILES]:
             try:

@@ -1,6 +1,7 @@
 """Bolt listeners. Each stores what happened and returns; only then is Slack acknowledged."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -32,10 +33,13 @@ class Listeners:
     _background: set[asyncio.Task[None]] = field(default_factory=set)
 
     def app(self, signing_secret: str) -> AsyncApp:
+        quiet = logging.getLogger("slack_bolt")
+        quiet.setLevel(logging.ERROR)  # it warns, wrongly, that SLACK_BOT_TOKEN goes unused
         app = AsyncApp(
             client=self.slack.client,
             signing_secret=signing_secret or "unused in Socket Mode",
-            authorize=self._authorize,
+            authorize=lambda: self._authorize(),  # Bolt cannot inspect a bound method here
+            logger=quiet,
             process_before_response=True,
         )
         app.event("app_mention")(self.on_message)

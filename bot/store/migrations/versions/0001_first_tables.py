@@ -59,7 +59,7 @@ def upgrade() -> None:
     op.create_index("ix_entries_at", "entries", ["at", "seq"])
     op.create_index("ix_entries_kind", "entries", ["kind", "seq"])
     op.create_index("ix_entries_people", "entries", ["people", "seq"])
-    op.create_index("ix_entries_receipt", "entries", ["receipt", "seq"])
+    op.create_index("ix_entries_receipt", "entries", ["receipt", "seq", "status"])
     op.create_index("ix_entries_repo", "entries", ["repo", "seq"])
     op.create_index("ix_entries_run", "entries", ["run", "seq"])
     op.create_index("ix_entries_status", "entries", ["status", "seq"])
