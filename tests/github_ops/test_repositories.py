@@ -19,7 +19,8 @@ import asyncio, os, pathlib, sys
 from github_ops import GitHubApp, Operation, Repositories
 
 async def main():
-    app = GitHubApp(*(os.environ[f"GITHUB_{n}"] for n in ("APP_ID", "APP_PRIVATE_KEY", "API_URL", "SERVER_URL")))
+    names = ("APP_ID", "APP_PRIVATE_KEY", "API_URL", "SERVER_URL")
+    app = GitHubApp(*(os.environ[f"GITHUB_{name}"] for name in names))
     async with app.token("acme/app", Operation.READ_CONTENTS) as token:
         await Repositories(pathlib.Path(sys.argv[1])).mirror("acme/app").fetch(token, sys.argv[2])
 
@@ -65,6 +66,7 @@ async def test_many_fetches_at_once_come_to_one(github, repo, app, tmp_path):
     assert sum(call.route == "git refs" for call in github.faults.calls) == 1
 
 
+@pytest.mark.slow
 async def test_a_fetch_that_was_killed_heals(github, repo, app, tmp_path):
     head, hold = await repo.head(), github.faults.hold("git fetch")
     arguments = (sys.executable, "-c", FETCH, str(tmp_path), head)

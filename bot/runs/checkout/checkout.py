@@ -73,7 +73,7 @@ class Checkout:
 
     async def restore(self, sandbox: Sandbox, state: Checkpoint) -> None:
         """Puts the saved edits over a working tree that was just built."""
-        await self.align(sandbox, state)
+        await self._worktree(sandbox, state).restore()
 
     async def align(self, sandbox: Sandbox, state: Checkpoint) -> None:
         """Brings the sandbox's files and HEAD in line with a stored state. Unsaved edits are kept."""

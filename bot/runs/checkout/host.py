@@ -79,5 +79,5 @@ class Host:
             except Unavailable:
                 raise HistoryLost(
                     f"A force-push took the commit that this work builds on, {commit[:7]}, out of `{base}`, "
-                    "and GitHub did not hand it over. Try again, push it to any branch, or start a new thread."
+                    "and GitHub did not hand it over. Try again, push it to a branch, or start a new thread."
                 ) from None

@@ -62,6 +62,12 @@ class Worktree:
         await self._supply(self._lineage.objects)
         await self._call("build")
 
+    async def restore(self) -> None:
+        lineage = self._lineage
+        untouched = lineage.parents == (lineage.base_commit,) and lineage.tree == lineage.baseline
+        if not untouched or (await self._call("catch_up"))[0]:
+            await self.align()
+
     async def align(self) -> None:
         await self._supply(self._lineage.objects)
         position, _ = await self._call("catch_up")

@@ -5,6 +5,7 @@
 #   journal  "epoch tree" for each tree that the files have been at since the host last wrote them
 #   writing  the arguments of a write that has not finished
 #   built    the base commit, from `build` until the checkpoint is restored
+# The epoch is also kept in .git/sayso-epoch, in case all of that is deleted.
 
 set -euo pipefail
 export LC_ALL=C GIT_DIR=$STATE/git GIT_WORK_TREE=$PWD GIT_INDEX_FILE=$STATE/git/index
@@ -55,6 +56,7 @@ build() {
     rm -f "$STATE/journal" "$STATE/writing" "$GIT_INDEX_FILE"
     git read-tree --reset -u "$BASE_COMMIT"
     point_head "$BASE_COMMIT"
+    echo - >.git/sayso-epoch # sorts before every epoch
     : >"$STATE/journal"
 }
 
@@ -79,6 +81,7 @@ write() {
             git checkout-index --force --index -z --stdin
     fi
     printf '%s\n' "$epoch $stored" "$epoch $to" >"$STATE/journal"
+    { echo "$epoch" >.git/sayso-epoch; } 2>/dev/null || true
     rm -f "$STATE/built" "$STATE/writing"
 }
 

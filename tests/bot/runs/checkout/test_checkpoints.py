@@ -45,6 +45,15 @@ async def test_a_lost_sandbox_is_rebuilt_on_an_empty_worker_with_setup_before_th
     assert (await thread.save()).state is None
 
 
+@pytest.mark.slow
+async def test_a_setup_that_empties_the_scratch_folder_cannot_lose_the_checkpoint(thread):
+    await thread.save("touch edit")
+    await thread.checkout.build(thread.sandbox, thread.state)
+    await thread.sh("rm -r /tmp/.sayso-checkout")
+    with pytest.raises(NeedsRebuild):
+        await thread.checkout.restore(thread.sandbox, thread.state)
+
+
 async def test_a_mounted_mirror_spares_the_copy_of_history(repo, thread):
     thread.new_worker(mounted_at="/mirror")
     await thread.rebuild(mounts=[(await thread.checkout.mirror_objects(), "/mirror")])
@@ -88,9 +97,9 @@ async def test_submodules_and_tracked_ignored_files_stay_and_new_ignored_ones_do
 
 async def test_what_git_cannot_take_is_left_out_with_a_warning(thread):
     saved = await thread.save(
-        "git init -q bare; touch bare/a; git init -q 'deep/with commit'; mkdir .GIT; touch .GIT/x; mkfifo pipe;"
+        "git init -q bare; touch bare/a; git init -q 'deep/with commit'; mkdir .GIT; touch .GIT/x;"
         "git -C 'deep/with commit' -c user.name=a -c user.email=a@b commit -qm x --allow-empty;"
-        "touch deep/saved locked; chmod 0 locked"
+        "mkfifo pipe; touch deep/saved locked; chmod 0 locked"
     )
     assert await changed(thread) == {"deep/saved": "added"}
     for name in ("bare/", "deep/with commit/", "locked", ".GIT/x"):
@@ -98,6 +107,7 @@ async def test_what_git_cannot_take_is_left_out_with_a_warning(thread):
 
 
 @pytest.mark.parametrize("source", ["/dev/zero", "/dev/urandom"])
+@pytest.mark.slow
 async def test_a_workspace_over_the_limit_names_the_culprit_and_can_be_saved_once_it_is_gone(
     repo, unstarted, source
 ):
@@ -108,6 +118,7 @@ async def test_a_workspace_over_the_limit_names_the_culprit_and_can_be_saved_onc
     assert await changed(thread) == {"README.md": "modified"}
 
 
+@pytest.mark.slow
 async def test_a_snapshot_that_was_never_stored_loses_nothing(thread):
     await thread.sh("touch first")
     await thread.checkout.checkpoint(thread.sandbox, thread.state)
@@ -126,6 +137,7 @@ async def test_a_sandbox_left_behind_on_another_worker_undoes_nothing(thread):
     assert await thread.sh("cat README.md newer") == "two\n"
 
 
+@pytest.mark.slow
 async def test_a_base_commit_that_nobody_has_any_more_is_explained(repo, unstarted):
     first = await repo.head()
     await repo.commit({"doomed": "x"})
