@@ -183,6 +183,8 @@ async def _exchange(request: Request, near: Streams, far: Streams) -> None:
         try:
             await request.copy_body(near[0], far[1])
             await _discard(near[0])
+            if far[1].can_write_eof():
+                far[1].write_eof()
         except BROKEN:
             far[1].transport.abort()
 
