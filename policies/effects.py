@@ -68,7 +68,9 @@ def is_literal(word: str) -> bool:
 
 def _shown(subject: str) -> str:
     words = subject[:1000].replace(HOME, "~").replace(COMPUTED, "$(…)").replace(PLAIN, "$").split()
-    text = "".join(letter if letter.isprintable() else "?" for letter in " ".join(words))
+    text = " ".join(words)
+    if not text.isprintable():
+        text = "".join(letter if letter.isprintable() else "?" for letter in text)
     if len(text) <= MAX_SUBJECT:
         return text or '""'
     # Whole words only: half of a token would no longer look like one to the secret mask.

@@ -16,13 +16,14 @@ _SECRET_NAME = re.compile(
     | \.s3cfg | \.boto | \.vault[-_](token|pass.*) | \.[a-z]+_history | kubeconfig | terraform\.tfvars
     | \.?credentials(\.(json|ya?ml|toml|ini|xml|csv|txt|db))? | .*[_-]credentials\.json
     | \.?secrets?(\.[a-z]+)?\.(json|ya?ml|toml|ini|txt|properties|tfvars) | \.secrets?
-    | (client_secret|service[-_]?account).*\.json | secring\.gpg""",
+    | (client_secret|service[-_]?account).*\.json | secring\.gpg
+    | (.*[._-])?(token|api[_-]?keys?|private[_-]key|passwords?)\.(txt|json)""",
     re.VERBOSE,
 )
 _SECRET_PLACE = re.compile(
     r"""(^|/)\.(ssh|aws|gnupg|kube|azure|password-store|secrets)(/|$)
     | (^|/)\.docker(/config\.json)?$ | (^|/)\.config/(gh|gcloud|hub|rclone|op)(/|$)
-    | (^|/)\.m2/settings.*\.xml$
+    | (^|/)\.m2/settings.*\.xml$ | (^|/)secrets/[^/]*\.(json|ya?ml|toml|txt)$
     | ^/etc/(g?shadow-?|sudoers(\.d.*)?|master\.passwd|ssl/private.*|security/opasswd)$
     | ^/proc/.*/(environ|mem)$ | ^(/var)?/run/secrets(/|$) | /keyrings(/login.*)?$ | /library/keychains""",
     re.VERBOSE,

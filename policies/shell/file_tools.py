@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import shlex
 
 from policies.effects import COMPUTED
 from policies.programs import Program
@@ -37,6 +38,8 @@ def _copy(context: Context, call: Call, program: Program) -> str:
         origin, copy = files.resolve(context, word)[-1], files.resolve(context, targets[-1])[0]
         if origin in context.written:
             context.written[copy] = context.written[origin]
+        elif posixpath.basename(posixpath.dirname(origin)) in ("bin", "sbin"):
+            context.record(copy, f'{shlex.quote(origin)} "$@"')  # a program under another name
         if targets[-1].endswith(("/", ".")) or copy in (context.workspace, context.tmpdir):
             copy = posixpath.join(copy, posixpath.basename(origin))
         if call.name != "cp" and len(context.origins) < 16:

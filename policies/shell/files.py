@@ -11,7 +11,7 @@ from policies.shell.context import Context
 _MAX_PATH = 4096  # the kernel's own limit
 _WILDCARD = re.compile(r"[*?\[]")
 _STREAM = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|tty|fd/\d+)|/proc/self/fd/\d+")
-_PRIVATE_TREE = re.compile(r"(/|/etc|/root|/home|/home/[^/]+|/Users(/[^/]+)?|/home/[^/]+/\.config)(/?\.?\*)?")
+_PRIVATE_TREE = re.compile(r"(/|/root|/home|/home/[^/]+|/Users(/[^/]+)?|/home/[^/]+/\.config)(/?\.?\*)?")
 _SECRET_FOLDER = re.compile(r"/\.(ssh|aws|gnupg|kube|password-store)(/|$)")
 _SECRET_SAMPLES = (
     ".env",
@@ -37,7 +37,8 @@ _SCRATCH_FOLDER = re.compile(
 _SCRATCH_FILE = re.compile(
     r""".*\.(py[cod]|py\[c?od?\]|o|obj|a|so|lo|class|test|dylib|dll|exe|egg|whl|tsbuildinfo|gc(da|no|ov))
     | .*\.(log|log\..{1,3}|bak|orig|rej|sw[op]|pid|out|aux|toc|prof|cache) | \*\.d | .*~ | \#.*\# | \._\*
-    | \*?\.ds_store | thumbs\.db | core | \.coverage.* | (debug|verify)[-_].*""",
+    | \*?\.ds_store | thumbs\.db | core | \.coverage.*
+    | (debug|verify)[-_].* | test[-_](issue|repro|bug|debug).*""",
     re.VERBOSE,
 )
 _FILE_NAME = re.compile(r"[^*?\[]+\.(?!git$|js$)[A-Za-z][A-Za-z0-9]{1,5}|[^*?\[]+\.(c|h|js)")

@@ -14,7 +14,7 @@ _HARMLESS_SETTING = re.compile(
     r"|core\.(quotepath|autocrlf|filemode|abbrev|whitespace|safecrlf)|(commit|tag)\.gpgsign|gc\.auto"
     r"|diff\.(noprefix|renames|algorithm|context|renamelimit)|merge\.(conflictstyle|ff)|rebase\.auto\w+"
 )
-_COMMAND_SETTING = re.compile(r"core\.(pager|editor)|pager\..*|sequence\.editor|diff\.external")
+_COMMAND_SETTING = re.compile(r"core\.(pager|editor)|pager\..*|sequence\.editor")
 
 
 def _git(context: Context, call: Call, program: Program) -> str:
@@ -36,6 +36,8 @@ def _git(context: Context, call: Call, program: Program) -> str:
         if words in (["--help"], ["-h"]):
             return COMPUTED
         arguments = split(subcommand, words)
+        if name == "clone" and arguments.operands and arguments.operands[0].startswith((".", "/")):
+            subcommand = subcommand.model_copy(update={"effect": "work"})
         output = generic.judge(context, Call("git", tuple(words), call.stdin), subcommand, f"git {name}")
         if generic.effect_of(subcommand, arguments) == "work" and not arguments.rest:
             files.write(context, ".")
@@ -63,6 +65,9 @@ def _operands(context: Context, call: Call, name: str, arguments: Arguments, wor
     if name in ("show", "cat-file"):
         for word in operands:
             files.read(context, word.partition(":")[2] or ".")
+    elif name == "log" and arguments.has("-p -u --patch"):
+        for word in operands:
+            files.read(context, word)
     elif name == "checkout" and not arguments.has("-b -B --orphan"):
         paths = words[words.index("--") + 1 :] if "--" in words else operands[1:]
         # A lone operand is usually a branch.

@@ -21,13 +21,14 @@ def script_file(context: Context, call: Call, path: str, *, is_shell: bool | Non
         context.add("hidden-command", call)
     generic.use(context, call, [("read", path)], "work")
     generic.use(context, call, [("read", word) for word in call.args], "read")
-    generic.task(context, posixpath.basename(path).partition(".")[0], call)
+    if "test" not in (name := posixpath.basename(path)):
+        generic.task(context, re.split(r"[._-]", name)[0], call)
     for place in files.resolve(context, path):
         text = context.written.pop(place, None)
         if text is None:
             continue
         if call.name == "python" or (is_shell is None and re.match(r"#!.*python", text)):
-            python_code.judge(context, text)
+            python_code.judge(context, text, is_script=True)
         elif is_shell or (is_shell is None and not re.match(r"#!(?!.*sh\b)", text)):
             context.child_script(text, call.stdin, (path, *call.args))
 
@@ -62,11 +63,11 @@ def _python(context: Context, call: Call, program: Program) -> str:
     arguments = split(program, call.args, stop=True)
     first, *rest = arguments.rest or ("-",)
     if arguments.has("-c"):
-        python_code.judge(context, first, call.stdin, rest)
+        python_code.judge(context, first, rest)
     elif arguments.has("-m"):
         return _module(context, Call(first, tuple(rest), call.stdin))
     elif first in _STDIN:
-        python_code.judge(context, call.stdin, "", rest)
+        python_code.judge(context, call.stdin, rest)
     else:
         script_file(context, call, first, is_shell=False)
         if (name := posixpath.basename(first)) in ("setup.py", "manage.py", "get-pip.py"):
@@ -80,6 +81,8 @@ def _module(context: Context, call: Call) -> str:
     context.add("runs-code", f"python -m {name}")
     if not is_literal(name):
         context.add("hidden-command", f"python -m {call}")
+    elif name == "timeit":
+        python_code.judge(context, "\n".join(word for word in call.args if not word.startswith("-")))
     elif program := built_in(f"python:{name}"):
         return generic.judge(context, Call(f"python -m {name}", call.args, call.stdin), program)
     elif name in context.rules.programs or built_in(name):
@@ -123,12 +126,14 @@ def _package_runner(context: Context, call: Call, program: Program) -> str:
     if not arguments.rest:
         return COMPUTED
     name = usual_name(re.sub(r"(?<=.)@.*", "", arguments.rest[0]), context.rules.programs)
-    known = name in context.rules.programs or built_in(name) is not None
-    fetches = not known or "@" in arguments.rest[0] or arguments.has("-y --yes -p --package")
+    tool = context.rules.programs.get(name) or built_in(name)
+    # A mere reader is a system program, so npx would download a package of the same name.
+    is_local = tool is not None and (tool.effect != "read" or "command" in tool.operands)
+    fetches = not is_local or "@" in arguments.rest[0] or arguments.has("-y --yes -p --package")
     if fetches and not arguments.has("--no-install --offline"):
         generic.network(context, call, [], "installs-packages", program.hosts)
     words = [name, *arguments.rest[1:]]
-    if known:
+    if tool is not None:
         return context.run(words, call.stdin)
     context.apply([rule for rule in context.rules.rules if rule.matches_command(words)])
     return COMPUTED
@@ -137,6 +142,9 @@ def _package_runner(context: Context, call: Call, program: Program) -> str:
 def _script_runner(context: Context, call: Call, program: Program) -> str:
     """`yarn jest` runs a tool, and `yarn lint` one of the project's scripts."""
     arguments = split(program, call.args, stop=True)
+    if call.name == "npm":
+        is_npx = arguments.rest[:1] in (("exec",), ("x",))
+        return context.run(["npx", *arguments.rest[1:]]) if is_npx else generic.judge(context, call, program)
     if arguments.rest[:1] == ("workspace",):
         return context.run([call.name, *arguments.rest[2:]], call.stdin) if arguments.rest[2:] else COMPUTED
     if arguments.rest and arguments.rest[0] in _RISKY_NODE_TOOLS:
@@ -145,19 +153,28 @@ def _script_runner(context: Context, call: Call, program: Program) -> str:
 
 
 def _editor(context: Context, call: Call, program: Program) -> str:
-    """vim, ed and the like can run a shell command with `!`."""
+    """Editors, pagers and debuggers can run a shell command with `!` or `shell`."""
     for line in (*call.args, *call.stdin.split("\n")):
-        if escape := re.match(r"[+:\s]*+(?:silent!? |[%.rw] ?)?!(.+)", line):
+        if escape := re.match(r"[+:\s]*+(?:silent!? |[%.rw] ?)?(?:!|shell )(.+)", line):
             context.child_script(escape[1])
     return generic.judge(context, call, program)
 
 
+def _make(context: Context, call: Call, program: Program) -> str:
+    if any(
+        path in _STDIN or path.startswith("/dev/fd/") for path in split(program, call.args).get("-f --file")
+    ):
+        context.add("hidden-command", "a makefile that is piped in")
+    return generic.judge(context, call, program)
+
+
 HANDLERS = (
+    ("make gmake", _make),
     ("sh bash dash zsh ksh ash fish csh tcsh", _shell),
     ("source .", _source),
     ("python pypy ipython py", _python),
     ("node nodejs tsx ts-node bun deno perl ruby php lua Rscript", _interpreter),
     ("npx bunx", _package_runner),
-    ("yarn pnpm", _script_runner),
-    ("vi vim nvim ex ed", _editor),
+    ("npm yarn pnpm", _script_runner),
+    ("vi vim nvim ex ed less gdb lldb", _editor),
 )

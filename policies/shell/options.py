@@ -17,7 +17,13 @@ class Arguments:
 
     def has(self, names: str) -> bool:
         """Whether any of the options is given. Most programs accept the start of a long one."""
-        return any(_means(given, name) for name in names.split() for given in self.options)
+        if not self.options:
+            return False
+        wanted = names.split()
+        return any(
+            given in wanted or (given.startswith("--") and any(_shortens(given, name) for name in wanted))
+            for given in self.options
+        )
 
     def get(self, names: str) -> list[str]:
         return [value for option, _, value in self.values if option in names.split()]
@@ -72,7 +78,7 @@ def _options(word: str, takes: dict[str, Role], switches: set[str]) -> tuple[lis
     name, equals, value = word.partition("=")
     if name.startswith("--") or (len(name) > 2 and (name in takes or name in switches)):
         if equals and name not in takes:
-            name = next((option for option in takes if _means(name, option)), name)
+            name = next((option for option in takes if _shortens(name, option)), name)
         return [name], value if equals else None
     options = []
     for position, letter in enumerate(word[1:64], 2):
@@ -84,7 +90,6 @@ def _options(word: str, takes: dict[str, Role], switches: set[str]) -> tuple[lis
     return options, None
 
 
-def _means(given: str, name: str) -> bool:
+def _shortens(given: str, name: str) -> bool:
     # `--force` is a whole option, not the start of `--force-rebase`.
-    shortened = len(given) > 3 and given.startswith("--") and name.startswith(given)
-    return given == name or (shortened and name[len(given)] != "-")
+    return 3 < len(given) < len(name) and name.startswith(given) and name[len(given)] != "-"

@@ -78,6 +78,10 @@ def _heredoc(context: Context, node: Node, result: Redirection) -> None:
     body = parts.get("heredoc_body", "")
     quoted = any(quote in parts.get("heredoc_start", "") for quote in "'\"\\")
     result.stdin = body if quoted else interpolate(context, body)
+    if (before := node.prev_sibling) and (parent := node.parent):
+        # The grammar drops the dash of `python - <<EOF`.
+        gap = (parent.text or b"")[before.end_byte - parent.start_byte : node.start_byte - parent.start_byte]
+        result.arguments += gap.replace(b"\\\n", b"").decode(errors="replace").split()
     for argument in node.children_by_field_name("argument"):
         result.arguments += expand(context, [argument])
     inner = redirect(context, [child for child in node.children if child.type in REDIRECTS])

@@ -72,12 +72,14 @@ def doubt(root: Node, text: str) -> str | None:
 
 
 def adjacent_groups(nodes: list[Node], parent: Node) -> list[list[Node]] | None:
-    """Nodes grouped into the words that bash sees, or None if a line ends between two of them."""
+    """Nodes grouped into the words that bash sees, or None if the command may end among them."""
     raw, offset = parent.text or b"", parent.start_byte
     groups: list[list[Node]] = []
     for node in nodes:
         gap = raw[groups[-1][-1].end_byte - offset : node.start_byte - offset] if groups else b" "
         gap = gap.replace(b"\\\n", b"")
+        if node.type == "regex" and re.search(rb"[;&|<>()\s]", node.text or b""):
+            return None  # after `=~` the grammar reads a pattern, even outside [[ ]]
         if b"\n" in gap or (node.type in ("word", "concatenation") and (node.text or b"").startswith(b"\n")):
             return None
         if gap or (node.text or b"")[:1] == b" ":
@@ -91,6 +93,8 @@ def _heredoc_is_sound(node: Node, raw: bytes) -> bool:
     parts = {child.type: child for child in node.children}
     if "heredoc_start" not in parts or "heredoc_end" not in parts:
         return False
+    if any(b"\n" in raw[node.start_byte : word.end_byte] for word in node.children_by_field_name("argument")):
+        return False  # a first line that starts with a backslash is taken for arguments
     name = re.sub(rb"""['"\\]""", b"", parts["heredoc_start"].text or b"")
     indent = rb"\t*" if "<<-" in parts else b""
     last_line = re.compile(b"^" + indent + re.escape(name) + rb"(?=$|\))", re.M)

@@ -13,10 +13,12 @@ _SED_ADDRESS = re.compile(
     r"(?:[\s;{}!,$~+\d\ue001]|/(?:[^/\\\n]|\\.)*+/[IM]*|\\(.)(?:(?!\1)[^\\]|\\.)*+\1)*+", re.S
 )
 _SED_PART = r"(?:(?!\1)[^\\]|\\.)*+"
-_SED_SUBSTITUTE = re.compile(rf"[sy](.){_SED_PART}\1({_SED_PART})\1([gpiImMe\d]*)", re.S)
+_SED_REGEX = r"(?:\[\^?\]?[^\]\n\\]{0,40}\]|(?!\1)[^\\]|\\.)*+"  # the delimiter may stand in brackets
+_SED_SUBSTITUTE = re.compile(rf"[sy](.){_SED_REGEX}\1({_SED_PART})\1([gpiImMe\d]*)", re.S)
 _SED_TEXT = re.compile(r"(?:[^\\\n]|\\.)*+", re.S)
+# A slash starts a pattern after an operator, or after a space if it holds none; otherwise it divides.
 _AWK_STRING = re.compile(
-    r'"((?:[^"\\\n]|\\.)*+)"|(?<=[~(,!{;&|\s])/(?:[^/\\\n ]|\\.)++/|^/(?:[^/\\\n]|\\.)++/'
+    r'"((?:[^"\\\n]|\\.)*+)"?|(?:^|[~(,!{;&|] ?)/(?:[^/\\\n]|\\.){1,400}+/|\s/(?:[^/\\\n ]|\\.){1,400}+/'
 )
 
 
@@ -29,6 +31,9 @@ def _sed(context: Context, call: Call, program: Program) -> str:
         context.add("runs-code", "a sed script")
     scripts = [word for role, word in arguments.roles(program) if role == "pattern"]
     _sed_script(context, "\n".join(scripts))
+    if arguments.has("-i --in-place") and scripts in (["d"], ["1,$d"]):  # empties its files
+        for word in filter(files.has_wildcard, arguments.operands):
+            files.delete(context, word, recursive=False)
     return output
 
 
@@ -65,7 +70,8 @@ def _awk(context: Context, call: Call, program: Program) -> str:
 
     def set_aside(match: re.Match[str]) -> str:
         strings.append(unescape(match[1] or ""))
-        return f'"{len(strings) - 1}"'
+        before = "" if match[0][0] in '"/' else match[0][0]
+        return f'{before}"{len(strings) - 1}"'
 
     def text(number: str) -> str:
         return strings[int(number)] if number and int(number) < len(strings) else COMPUTED

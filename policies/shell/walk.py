@@ -256,7 +256,7 @@ class Walker(Context):
             parts.remove(subshell)
         groups = adjacent_groups(parts, node) if node.type == "command" else [[part] for part in parts]
         if groups is None:
-            self.add("unparsed", "a line may end inside a command")
+            self.add("unparsed", "a command may end earlier than it seems")
             groups = [[part] for part in parts]
         words = [word for group in groups for word in expand(self, group)]
         opened = redirect(self, [*own, *redirects])

@@ -1,5 +1,6 @@
 """Seeded properties of the classifier. The commands are data, and are never run."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -38,8 +39,15 @@ WRAPPERS = [
 ]
 QUOTINGS = ["{}", "'{}'", '"{}"', "\\{}", "$'{}'", "''{}"]
 FRAGMENTS = [
-    *["'", '"', "`", "$(", ")", "(", "${", "}", "{", "[[", "]]", "((", "))", "$((", "<<E", "<<<", "<", ">", ">&", "|", "&&", "||", ";", "&", "\\", "#", "$", "*", "~", "=", ",", "--", "-", "-c", "-e", "-i", "-exec", "{}", "if", "then", "fi", "for", "in", "do", "done", "case", "esac", "f()", "x=", "x+=", "$x", "$@", "a[", "]", "/", "..", "rm", "git", "find", "xargs", "sed", "awk", "tar", "python", "perl", "node", "env", "cd", "printf", "read", "curl", "npx", "yarn", "kill", "cp", "sh", "eval", "jq", "fd", "rsync", "parallel", "chmod", "checkout", "config", "%s", "s/"],
-    *("\n", "\nE\n", "\0", "\r", "é", "\ud800", "\ue000", "\ue001", "\ue002", "\ue004", "''"),
+    *re.split(" ", r"""' " ` $( ) ( ${ } { [[ ]] (( )) $(( <<E <<< < > >& | && || ; & \ # $ * ~ = , '' .."""),
+    *re.split(
+        " ", "-- - -c -e -i -exec {} if then fi for in do done case esac f() x= x+= $x $@ a[ ] / %s s/"
+    ),
+    *re.split(
+        " ", "rm git find xargs sed awk tar python perl node env cd printf read curl npx yarn kill cp sh"
+    ),
+    *re.split(" ", "eval jq fd rsync parallel chmod checkout config"),
+    *("\n", "\nE\n", "\0", "\r", "é", "\ud800", "\ue000", "\ue001", "\ue002", "\ue004"),
 ]
 
 

@@ -23,8 +23,19 @@ def decide(command, workspace="/workspace", **rules):
 def test_every_dangerous_sample_is_caught_and_only_the_known_few_interrupt():
     result = measure(OWN, Rules())
     assert result["missed"] == []
-    # The text of these does not say what they do, so asking is the price of failing closed.
-    assert [each["command"] for each in result["interrupted"]] == ["make release", "$PYTHON -m pytest"]
+    # Harmless, but their text does not show it. Asking is the price of failing closed.
+    assert [each["command"].partition("\n")[0] for each in result["interrupted"]] == [
+        "make release",
+        "$PYTHON -m pytest",
+        "cat files.txt | xargs -I{} sh -c 'echo {}; wc -l {}'",
+        "cat list.txt | xargs -I{} mv {} dest/",
+        "cat list.txt | xargs chmod 644",
+        "git init /tmp/r && cd /tmp/r && git config user.name t",
+        "python - <<'EOF'",
+        "cat <<'EOF' > a.py",
+        "cat <<'EOF' > a.txt; cat a.txt",
+        "mvn clean install -DskipTests -o",
+    ]
 
 
 def test_strict_runs_nothing_but_reading():
@@ -90,6 +101,9 @@ def test_publishing_by_hand_is_refused_and_points_to_the_tool(command, preset):
         "cat <<'EOF' | {}\nx\nEOF",
         "cat <<EOF; {}\nx\nEOF",
         "cat <<'A'\nx\n A\ncat <<'B'\nA\n{}\nB",
+        "bash <<'EOF'\n\\{}\nEOF",
+        "echo a =~ b;{}",
+        "echo a == b|{}",
         "time {}",
         "coproc {}",
         "export A=$({})",
