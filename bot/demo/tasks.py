@@ -112,7 +112,7 @@ def address_review() -> Task:
     outcome = yield from _publish("Return None for an empty cart", summary, CART_TESTS)
     if not outcome.startswith(summary):
         return outcome
-    comment = re.findall(r"\b\d{4,}\b(?=[^\n]*shop/cart\.py)", feedback)
+    comment = re.findall(r"shop/cart\.py.*reply_to=(\d+)", feedback)
     place = {"reply_to": int(comment[-1])} if comment else {}
     answered = yield call("comment", body="Agreed: it returns `None` now, and the test says so.", **place)
     return f"{outcome}\n\n{answered}"
@@ -130,9 +130,9 @@ def _publish(title: str, summary: str, tests: str | None = None) -> Task:
     if tests and not (output := (yield call("bash", command=tests))).rstrip().endswith("OK"):
         return _quoted("The tests fail, so I did not publish.", output)
     result = yield call("publish", title=title, body=summary)
-    if "/pull/" not in result:
-        return f"No pull request was opened or updated.\n\n> {result}"
-    return f"{summary}{' The tests pass.' if tests else ''}"
+    if "Pushed to" not in result:
+        return _quoted("Nothing was pushed.", result)
+    return f"{summary}{' The tests pass.' if tests else ''}\n\n{result}"
 
 
 def _edit(path: str, old: str, new: str) -> Reply:

@@ -141,8 +141,8 @@ def _file(diff: str) -> tuple[str, list[str]]:
 
 
 def _description(markdown: str) -> Markup:
-    """Without the hidden markers, as on GitHub. Other HTML stays text, and nothing is linked or loaded."""
-    renderer = MarkdownIt("commonmark", {"html": False}).disable(["image", "link", "autolink"])
+    """Without the hidden markers, as on GitHub. Other HTML stays text, and no image is loaded."""
+    renderer = MarkdownIt("commonmark", {"html": False}).disable("image")
     return Markup(renderer.render(re.sub(r"(?s)<!--.*?-->", "", markdown)))
 
 
