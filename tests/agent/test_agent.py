@@ -184,7 +184,7 @@ async def test_output_beyond_the_context_is_shrunk_and_the_request_survives(make
     standin.script = lambda request: work(request) if request.tools else "A summary."
     result = await agent.generate("Find the bug")
     assert (result.text, len(result.steps)) == ("Done", 13)
-    assert standin.requests[-1].prompt == "Find the bug"
+    assert standin.requests[-1].messages[0].text == "Find the bug"
     assert bool(standin.rejected) == (window is None)
 
 
