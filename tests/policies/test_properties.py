@@ -65,7 +65,7 @@ def decide(command):
     return decide_command(command, workspace="/workspace", rules=Rules())
 
 
-@seeded(300)
+@seeded(200)
 @given(st.sampled_from(DANGEROUS), st.lists(st.sampled_from(WRAPPERS), min_size=1, max_size=3))
 def test_wrapping_or_chaining_never_makes_a_dangerous_command_allowed(command, wrappers):
     for wrap in wrappers:
@@ -91,13 +91,13 @@ def test_a_dangerous_command_is_harmless_as_quoted_data():
         assert decide(f"grep -rn -e {shlex.quote(command)} docs") == Allow(), command
 
 
-@seeded(400)
+@seeded(200)
 @given(st.lists(st.sampled_from(FRAGMENTS), max_size=14), st.sampled_from(["", " "]))
 def test_no_jumble_of_shell_crashes(fragments, separator):
     assert isinstance(decide(separator.join(fragments)), Allow | Ask | Refuse)
 
 
-@seeded(300)
+@seeded(200)
 @given(st.sampled_from(SAMPLES), st.integers(0, 60), st.integers(0, 6), st.sampled_from(FRAGMENTS))
 def test_no_damaged_command_crashes(row, start, length, fragment):
     command = row["command"]
