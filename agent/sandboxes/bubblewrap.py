@@ -152,7 +152,11 @@ class BubblewrapSandbox(ServedSandbox):
         if not as_root:
             return argv
         staging = [sys.executable, "-I", "-S", str(Path(__file__).with_name("staging.py"))]
-        return [*staging, str(HOST_USER_ID), *(str(source) for _, source, _ in binds), "--", *argv]
+        sources = [str(source) for _, source, _ in binds]
+        if not Path(bwrap).resolve().is_relative_to("/usr"):  # the system's keeps its path, for AppArmor
+            argv[0] = f"staged:{len(sources)}"
+            sources.append(bwrap)
+        return [*staging, str(HOST_USER_ID), *sources, "--", *argv]
 
     async def _disconnect(self) -> None:
         try:
