@@ -141,8 +141,9 @@ def key(
     from bot.receipts.files import public_pem
 
     settings = _settings()
-    signer = _chain(settings).signer_at(entry) if entry else _own_key(settings)
-    if signer is None:
+    if not entry:
+        signer = _current_key(settings)
+    elif not (signer := _chain(settings).signer_at(entry) or ""):
         raise ConfigError(f"--entry: the chain has no entry {entry}.")
     sys.stdout.write(public_pem(signer))
 
@@ -162,7 +163,7 @@ def verify(
     from bot.receipts.verifier import Verifier
 
     verifier = Verifier(must_contain=None if head is None else _parse_head(head))
-    trusted = read_public_key(key) if key else _own_key(_settings(), "Give the public key with --key. ")
+    trusted = read_public_key(key) if key else _own_key(_settings())
     if file:
         verifier.feed(lines_of(file))
         if not verifier.entries and not head:
@@ -260,23 +261,35 @@ def _chain(settings: "Settings") -> "StoredChain":
     return StoredChain(settings.database_url or settings.home / "sayso.db")
 
 
-def _own_key(settings: "Settings", advice: str = "") -> str:
+def _last_signer(settings: "Settings") -> str | None:
+    chain = _chain(settings)
+    head = None if isinstance(chain.location, Path) and not chain.location.exists() else chain.head()
+    return head[1] if head else None
+
+
+def _own_key(settings: "Settings") -> str:
     """From the private key, never from the database alone: whoever rewrote that would choose the answer."""
     from bot.receipts.keys import Keys, signer_of
 
-    keys, chain = Keys(settings), _chain(settings)
-    try:
-        absent = isinstance(chain.location, Path) and not chain.location.exists()
-        head = None if absent else chain.head()
-        found = keys.after_rotation(head[1]) if head else keys.current()
-        if found is None:
-            raise ConfigError(
-                f"There is no key here: {keys.file} does not exist. "
-                "Set SAYSO_HOME, or SAYSO_SIGNING_KEY, as it is for `sayso serve`."
-            )
-    except ConfigError as error:
-        raise ConfigError(f"{advice}{error}") from None
-    return signer_of(found)
+    keys, last = Keys(settings), _last_signer(settings)
+    if found := keys.after_rotation(last) if last else keys.current():
+        return signer_of(found)
+    raise ConfigError(
+        f"There is no key here: {keys.file} does not exist. Set SAYSO_HOME, or SAYSO_SIGNING_KEY, "
+        "as it is for `sayso serve`. To verify, you can give the public key with --key instead."
+    )
+
+
+def _current_key(settings: "Settings") -> str:
+    from bot.receipts.keys import Keys, signer_of
+
+    keys, last = Keys(settings), _last_signer(settings)
+    if last is None:
+        return _own_key(settings)
+    if keys.after_rotation(last):
+        return signer_of(keys.for_chain(last))
+    typer.echo("The private key is not here, so this is only the key that the database names.", err=True)
+    return last
 
 
 def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:

@@ -1,17 +1,19 @@
 """Finds receipts through the indexes, so that the cost follows the page and not the chain."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, case, exists, func, select
 from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import InstrumentedAttribute, aliased
 
 from bot.errors import ConfigError, SaysoError
 from bot.receipts.receipt import Json, Receipt
 from bot.store.tables import Entry
+
+_Choice = tuple[InstrumentedAttribute[str | None], str | list[str] | None]
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,16 @@ async def receipts_of(
     session: AsyncSession, wanted: Filter | None = None, *, limit: int = 50
 ) -> list[Receipt]:
     """The newest `limit` receipts that match, newest first."""
-    later = aliased(Entry)
+    wanted, later = wanted or Filter(), aliased(Entry)
     is_latest = ~exists().where(later.receipt == Entry.receipt, later.seq > Entry.seq)
-    conditions = await _conditions(session, wanted or Filter())
-    page = select(Entry.receipt).where(
-        Entry.type.in_(("decision", "intent", "outcome")), *conditions, is_latest
-    )
-    ids = [each for each in await session.scalars(page.order_by(Entry.seq.desc()).limit(limit)) if each]
-    return await _fold(session, ids)
+    has_receipt = Entry.type.in_(("decision", "intent", "outcome"))
+    page = select(Entry.seq, Entry.receipt).order_by(Entry.seq.desc()).limit(limit)
+    page = page.where(has_receipt, *await _period(session, wanted), *_history(wanted))
+    found: list[tuple[int, str]] = []
+    for choices in await _searches(session, wanted):
+        rows = await session.execute(page.where(*_matching(choices), is_latest))
+        found += [(seq, receipt) for seq, receipt in rows if receipt]
+    return await _fold(session, [receipt for _, receipt in sorted(found, reverse=True)[:limit]])
 
 
 async def run_entries(session: AsyncSession, run: str) -> list[Json]:
@@ -92,47 +96,56 @@ async def _fold(session: AsyncSession, ids: Sequence[str]) -> list[Receipt]:
         raise SaysoError("An entry in the database is damaged. `sayso audit verify` names it.") from None
 
 
-async def _conditions(session: AsyncSession, wanted: Filter) -> list[ColumnElement[bool]]:
-    # Most selective first. Only the first that is given may use its index: SQLite, which keeps no
-    # statistics here, would as soon walk every `succeeded` entry as the three of one run.
-    choices: list[tuple[InstrumentedAttribute[str | None], str | list[str] | None]] = [
+async def _searches(session: AsyncSession, wanted: Filter) -> list[list[_Choice]]:
+    """Required values, the most selective first. A reader's OR is two searches, each with an index."""
+    rare_status = wanted.status if wanted.status not in ("approved", "succeeded") else None
+    narrow = [
         (Entry.receipt, wanted.receipt),
         (Entry.run, wanted.run),
         (Entry.thread, wanted.thread),
-        (Entry.status, None if wanted.status in ("approved", "succeeded") else wanted.status),
+        (Entry.status, rare_status),
         (Entry.people, await _groups_with(session, wanted.person) if wanted.person else None),
         (Entry.repo, wanted.repo and wanted.repo.lower()),
-        (Entry.kind, wanted.kind),
-        (Entry.status, "succeeded" if wanted.status == "succeeded" else None),
     ]
-    conditions: list[ColumnElement[bool]] = []
-    for column, value in choices:
-        if value is not None:
-            target = column.concat("") if conditions else column
-            conditions.append(target == value if isinstance(value, str) else target.in_(value))
+    broad = [(Entry.kind, wanted.kind), (Entry.status, "succeeded" if wanted.status == "succeeded" else None)]
+    scopes: list[list[_Choice]] = [[]]
     if reader := wanted.reader:
-        repo = Entry.repo.concat("")
-        readable = repo.in_([each.lower() for each in reader.repos])
-        conditions.append(or_(readable, and_(repo.is_(None), Entry.requester == reader.user)))
+        readable = [repo.lower() for repo in reader.repos]
+        scopes = [[(Entry.repo, readable)], [(Entry.repo, None), (Entry.requester, reader.user)]]
+    first: list[_Choice] = [(column, value) for column, value in narrow if value is not None]
+    last: list[_Choice] = [(column, value) for column, value in broad if value is not None]
+    return [first + scope + last for scope in scopes]
+
+
+def _matching(choices: Sequence[_Choice]) -> Iterator[ColumnElement[bool]]:
+    """Only the first may use its index: SQLite would as soon walk every `succeeded` entry as one run's."""
+    for position, (column, value) in enumerate(choices):
+        target = column.concat("") if position else column
+        yield target.in_(value) if isinstance(value, list) else target == value
+
+
+def _history(wanted: Filter) -> Iterator[ColumnElement[bool]]:
+    """What a receipt's other entries must be."""
+    other = aliased(Entry)
     if wanted.status == "approved":
-        other = aliased(Entry)
-        conditions.append(
-            exists().where(other.receipt == Entry.receipt, other.status.concat("") == "approved")
-        )
-    if wanted.before is not None:
-        conditions.append(Entry.seq < wanted.before)
-    return conditions + await _period(session, wanted.since, wanted.until)
+        yield exists().where(other.receipt == Entry.receipt, other.status.concat("") == "approved")
+    elif wanted.status == "started" and not (wanted.receipt or wanted.run or wanted.thread):
+        # Nearly every intent has an outcome, and one pass over an index beats a look-up for each.
+        latest, intent = func.max(other.seq), func.max(case((other.status == "started", other.seq)))
+        yield Entry.seq.in_(select(latest).group_by(other.receipt).having(latest == intent))
 
 
-async def _period(
-    session: AsyncSession, since: datetime | None, until: datetime | None
-) -> list[ColumnElement[bool]]:
+async def _period(session: AsyncSession, wanted: Filter) -> list[ColumnElement[bool]]:
     """Times become a range of `seq`, which every index is ordered by. Workers' clocks may disagree."""
-    if not since and not until:
-        return []
-    start, end = since.timestamp() if since else float("-inf"), until.timestamp() if until else float("inf")
+    paging = [] if wanted.before is None else [Entry.seq < wanted.before]
+    if not wanted.since and not wanted.until:
+        return paging
+    start = wanted.since.timestamp() if wanted.since else float("-inf")
+    end = wanted.until.timestamp() if wanted.until else float("inf")
     bounds = select(func.min(Entry.seq), func.max(Entry.seq)).where(Entry.at >= start, Entry.at < end)
     first, last = (await session.execute(bounds)).one()
+    if wanted.before is not None:
+        last = min(last or 0, wanted.before - 1)
     return [Entry.seq.between(first or 0, last or 0), Entry.at + 0 >= start, Entry.at + 0 < end]
 
 

@@ -10,15 +10,19 @@ import sys
 import uuid
 from contextlib import asynccontextmanager, closing, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from unittest.mock import patch
 
 import psycopg
 import pytest
-from sqlalchemy import make_url, select
+from sqlalchemy import insert, make_url, select
 
 from bot.cli import main
 from bot.config import load_settings
-from bot.receipts import Draft, Filter, Ledger, receipts_of
+from bot.receipts import Appended, Draft, Filter, Ledger, receipts_of
+from bot.receipts.format import NO_HASH
+from bot.receipts.keys import read_key
+from bot.receipts.ledger import signed_row
 from bot.store import Database, blobs, database_url
 from bot.store.tables import Entry, new_id
 from policies import as_json, digest
@@ -57,6 +61,16 @@ class Books:
     async def append(self, *drafts):
         async with self.database.transaction() as session:
             return [await self.ledger.append(session, draft) for draft in drafts]
+
+    async def fill(self, count):
+        """Starts the chain with denied receipts r0, r1, ..., in one statement."""
+        key, head, rows = read_key(self.settings.home / "signing-key.pem"), Appended(0, NO_HASH), []
+        for n in range(count):
+            fields = {"type": "decision", "receipt": f"r{n}", "kind": "bash", "status": "denied"}
+            rows.append(signed_row(key, head, fields, datetime.now(UTC)))
+            head = Appended(n + 1, rows[-1]["hash"])
+        async with self.database.transaction() as session:
+            await session.execute(insert(Entry.__table__), rows)
 
     async def record(self, action, status="succeeded", *, evidence=None, shown=None, **given):
         """Writes the entries that the gate would for an action that got as far as `status`."""

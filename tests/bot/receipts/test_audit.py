@@ -66,7 +66,7 @@ async def test_list_prints_a_table_or_json_and_says_when_there_is_more(any_books
 
 
 async def test_list_and_export_go_past_one_page(books):
-    await books.append(*(Draft("decision", receipt=f"r{n}", status="denied") for n in range(2001)))
+    await books.fill(2001)
     listed = json.loads((await books.audit("list", "--json", "--limit", "0")).out)
     assert [each["id"] for each in listed] == [f"r{n}" for n in range(2000, -1, -1)]
     assert (await books.audit("export")).out.splitlines() == await books.lines()
@@ -167,6 +167,18 @@ async def test_a_database_signed_anew_by_someone_else_does_not_verify(books):
     books.tamper(f"INSERT INTO entries ({', '.join(row)}) VALUES ({values})")
     result = await books.audit("verify")
     assert (result.code, "forged" in result.err) == (1, True)
+    assert (await books.audit("key")).code == 2
+
+
+async def test_without_the_private_key_the_database_is_not_taken_at_its_word(books):
+    await books.append(Draft("run"))
+    pem = (await books.audit("key")).out
+    (books.settings.home / "signing-key.pem").unlink()
+    key, refused = await books.audit("key"), await books.audit("verify")
+    assert (key.out, "only the key that the database names" in key.err) == (pem, True)
+    assert (refused.code, "--key" in refused.err) == (2, True)
+    Path("key.pem").write_text(pem)
+    assert (await books.audit("verify", "--key", "key.pem")).code == 0
 
 
 async def test_reading_does_not_wait_for_a_writer(books):
