@@ -106,5 +106,5 @@ def paused(result: Result[Any], request: Request, waiting: Collection[str]) -> R
     results = {m.call_id: m for m in result.messages[index:] if isinstance(m, ToolResult)}
     done = [call for call in reply.tool_calls if call.id in results and call.id not in waiting]
     rest = sorted((c for c in reply.tool_calls if c not in done), key=lambda call: call.id != request.id)
-    ending = [replace(reply, tool_calls=(*done, *rest)), *(results[call.id] for call in done)]
+    ending: list[Message] = [replace(reply, tool_calls=(*done, *rest)), *(results[call.id] for call in done)]
     return replace(result, messages=(*result.messages[:index], *ending), status="paused", pending=request)

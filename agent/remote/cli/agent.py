@@ -6,6 +6,7 @@ import secrets
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import acp
@@ -84,9 +85,11 @@ class CliAgent(BaseAgent):
         self._session: Session | None = None
         self._turn = asyncio.Lock()
 
-    async def upload_files(self, files: Mapping[str, bytes | str]) -> None:
+    async def upload_files(self, files: Mapping[str, bytes | str | Path]) -> None:
+        """Sandbox paths to contents: bytes, text, or a `Path` to read on this machine."""
         await self.sandbox.start()
-        for path, data in files.items():
+        for path, given in files.items():
+            data = await asyncio.to_thread(given.read_bytes) if isinstance(given, Path) else given
             await self.sandbox.upload(self._inside(path), data.encode() if isinstance(data, str) else data)
 
     async def download_file(self, path: str, *, max_bytes: int = MAX_DOWNLOAD) -> bytes:
@@ -135,6 +138,8 @@ class CliAgent(BaseAgent):
         wanted = WantedOutput(job.output) if job.output else None
         if isinstance(job.messages[-1], UserMessage):
             await self._stop_turn()  # a new prompt supersedes a paused call
+            if not self._relay.alive:
+                await self._quit()
         prompt = prompt_of(job, fresh=self._session is None)
         session = self._session or await self._start(deadline)
         transcript = session.transcript

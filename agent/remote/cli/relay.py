@@ -51,6 +51,11 @@ class ModelRelay:
         self._lines: JsonLines | None = None
         self._serving: asyncio.Task[None] | None = None
 
+    @property
+    def alive(self) -> bool:
+        """False too once something in the sandbox has killed its end."""
+        return self._serving is not None and not self._serving.done()
+
     async def open(self, sandbox: Sandbox) -> None:
         source = resources.files("agent.remote.cli").joinpath("doorway.py").read_text()
         self._lines = lines = JsonLines(await sandbox.spawn(f"python3 -I -S -c {shlex.quote(source)}"))
@@ -83,6 +88,7 @@ class ModelRelay:
                     await _refuse(lines, request["id"], 429, f"The relay takes {MAX_REQUESTS} calls at once.")
                 elif "path" in request:
                     running[request["id"]] = group.create_task(self._pass(http, lines, request))
+        self.refusal = 502, "the relay's process in the sandbox has ended; the next prompt starts another"
 
     async def _pass(self, http: aiohttp.ClientSession, lines: JsonLines, request: dict[str, Any]) -> None:
         id, headers = request["id"], {name.lower(): value for name, value in request["headers"].items()}

@@ -66,6 +66,8 @@ class CoderAgent(BaseAgent):
         """Sends these files, by name, with the next prompt."""
         encoded = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
         for name, data in encoded.items():
+            if not isinstance(data, bytes):
+                raise TypeError(f"Give the contents of {name} as bytes or text, not {type(data).__name__}.")
             media_type(name, data)
         self._files |= encoded
 

@@ -76,5 +76,5 @@ for request in map(json.loads, sys.stdin):
             send(id=request["id"], result={})
         elif request["method"] == "session/prompt":
             send(id=request["id"], result=turn(request["params"]["prompt"]))
-    except urllib.error.HTTPError as error:
+    except urllib.error.URLError as error:
         send(id=request["id"], error={"code": -32603, "message": str(error)})

@@ -110,6 +110,7 @@ async def test_in_a_coder_workspace_it_uses_the_gateway_and_the_token_stays_out(
     async with make(bash("env"), echo, sandbox=CoderSandbox(template="python"), **options) as agent:
         variables = (await agent.generate("Go")).text
         assert "CODER_WORKSPACE_NAME" in variables and coder.token not in variables
+        assert coder.token.encode() not in coder.terminals.decoded()
         coder.gateway.budget_spent = True
         with pytest.raises(BudgetSpent):
             await agent.generate("Again")
@@ -123,6 +124,17 @@ async def test_a_program_that_dies_is_reported_and_the_next_prompt_starts_anothe
         with pytest.raises(CliError, match=r"ended unexpectedly \(exit code 137"):
             await agent.generate("Go")
         assert (await agent.generate("Again")).text == "Back."
+
+
+async def test_a_relay_that_was_killed_is_replaced_at_the_next_prompt(make):
+    async with make("One.", "Two.") as agent:
+        await agent.generate("Go")
+        await agent.sandbox.exec("kill -9 $(grep -la 'class Doorwa[y]' /proc/[0-9]*/cmdline | cut -d/ -f3)")
+        try:
+            result = await agent.generate("Again")
+        except CliError:  # its end had not been noticed yet
+            result = await agent.generate("Again")
+        assert result.text == "Two."
 
 
 async def test_a_program_that_is_missing_or_silent_says_what_to_do(make):

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from agent.base import Done
 from agent.coder import BadToken, BudgetSpent, ChatError, Coder, CoderError, Unreachable, Workspace
+from agent.coder.chats import Organization
 from agent.errors import OutputError
 from agent.events import Retrying, TextDelta, ThinkingDelta, ToolFinished, ToolStarted
 from agent.loop import Pause, Refuse
@@ -193,6 +194,14 @@ async def test_a_turn_that_went_out_of_reach_is_finished_by_another_process(code
     assert (await later.resume()).text == "Done." and sent == ["a"]
 
 
+async def test_a_message_that_lost_a_race_is_queued_and_does_not_steer_the_other_turn(coder):
+    coder.chats.script = [Step("Theirs.", midway=hang)]
+    theirs = await (await Organization.find(Coder(), "acme")).create_chat([{"type": "text", "text": "a"}], {})
+    with pytest.raises(ChatError, match="do not send it again"):
+        await theirs.post([{"type": "text", "text": "b"}])
+    assert (coder.chats.all[0].prompts, len(coder.chats.all[0].queued)) == (["a"], 1)
+
+
 async def test_a_long_chat_is_read_across_pages(coder):
     coder.chats.script = [Step("One."), Step("Two.")]
     agent = CoderAgent()
@@ -286,6 +295,7 @@ async def test_structured_output_is_validated_and_also_works_in_a_later_turn(cod
     ]
     agent = CoderAgent()
     assert (await agent.generate("Count", output=Count)).output == Count(files=3)
+    assert (await CoderAgent(chat_id=agent.chat_id).resume(output=Count)).output == Count(files=3)
     assert "files: Input should be a valid integer" in coder.chats.all[0].results[0]
     assert (await agent.generate("And now?", output=Count)).output == Count(files=4)
 

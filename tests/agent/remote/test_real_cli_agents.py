@@ -71,13 +71,8 @@ async def test_an_allowed_write_happens_and_a_refused_one_does_not(program):
 
         assert await files(agent) == ["allowed.txt"]
         assert await agent.download_file("allowed.txt") == b"written\n"
-        assert [request.name for request in asked] == [
-            "edit" if program == "claude-code" else "execute"
-        ] * 2, (
-            refused.steps,
-            [(len(q.tools), q.body.get("stream"), q.last.text[-80:]) for q in model.requests],
-            model.rejected,
-        )
+        kind = "edit" if program == "claude-code" else "execute"
+        assert [request.name for request in asked] == [kind, kind]
         assert (allowed.status, allowed.text) == ("finished", "Wrote it.") and allowed.usage.output_tokens
         assert refused.status == ("finished" if program == "claude-code" else "halted")
         assert refused.steps[0].results[0].text == "Not that file."

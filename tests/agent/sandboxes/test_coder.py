@@ -25,7 +25,7 @@ async def test_the_session_token_never_enters_the_workspace(coder, sandbox):
     assert "CODER_WORKSPACE_NAME" in (variables := await sh(sandbox, "env"))
     assert coder.token not in variables
     assert coder.workspaces.all[0].agent_token not in variables
-    assert coder.terminals.received and coder.token.encode() not in coder.terminals.received
+    assert b"TERM=dumb" in (entered := coder.terminals.decoded()) and coder.token.encode() not in entered
     with pytest.raises(SandboxError, match="AUTH holds the Coder token"):
         CoderSandbox(template="python", env={"AUTH": f"Bearer {coder.token}"})
 

@@ -1,11 +1,13 @@
 """A workspace agent's reconnecting terminal: a real PTY, which echoes and adds CRs until it is made raw."""
 
 import asyncio
+import base64
 import contextlib
 import itertools
 import json
 import os
 import pty
+import re
 import uuid
 
 from aiohttp import WSMsgType, web
@@ -26,6 +28,11 @@ class Terminals:
 
     def routes(self):
         return [web.get("/api/v2/workspaceagents/{id}/pty", self._attach)]
+
+    def decoded(self):
+        """All that entered, and beside it what each run of base64 in it stands for."""
+        words = re.findall(rb"[A-Za-z0-9+/]{4,}={0,2}", self.received)
+        return b"\n".join([self.received, *(base64.b64decode(word) for word in words if len(word) % 4 == 0)])
 
     async def drop_connections(self):
         """As a network failure does: the terminals' processes go on."""
