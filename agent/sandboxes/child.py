@@ -24,9 +24,9 @@ class ChildChannel:
                 # The environment is empty because a launcher's own stays readable in /proc.
                 child = await asyncio.create_subprocess_exec(
                     *argv,
-                    stdin=theirs,
-                    stdout=theirs,
-                    stderr=theirs,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=theirs.fileno(),
                     env={},
                     cwd="/",
                     pass_fds=pass_fds,

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import daytona
-from daytona import AsyncSandbox, SandboxState
+from daytona import AsyncSandbox
+from daytona_api_client_async import SandboxState
 
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes.daytona.errors import FAILURES

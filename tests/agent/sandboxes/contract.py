@@ -17,6 +17,18 @@ async def sh(sandbox, command, **options):
     return result.stdout.decode().strip()
 
 
+async def call(sandbox, name, **arguments):
+    tool = sandbox_tools(sandbox)[name]
+    output = await tool.run(tool.parse(json.dumps(arguments)))
+    assert not output.is_error, output
+    return output.text
+
+
+async def check_python_tool(sandbox):
+    await call(sandbox, "python", code="import openpyxl; openpyxl.Workbook().save('book.xlsx')")
+    assert (await sandbox.download("book.xlsx")).startswith(b"PK")
+
+
 async def eventually(condition):
     async with asyncio.timeout(60):
         while not await condition():
@@ -197,18 +209,15 @@ class SandboxContract:
         with pytest.raises(SandboxError):
             await sandbox.exec("true")
 
-    async def test_each_tool_works(self, sandbox):
-        tools = sandbox_tools(sandbox)
+    async def test_the_shell_and_file_tools_work(self, sandbox):
+        await call(sandbox, "write", path="src/app.py", content="answer = 41\n")
+        await call(sandbox, "edit", path="src/app.py", old_string="41", new_string="42")
+        assert "answer = 42" in await call(sandbox, "read", path="src/app.py")
+        assert "src/app.py" in await call(sandbox, "glob", pattern="**/*.py")
+        assert "answer = 42" in await call(sandbox, "grep", pattern="ans.er", include="*.py")
+        assert "answer = 42" in await call(sandbox, "bash", command="cat src/app.py")
 
-        async def call(name, **arguments):
-            output = await tools[name].run(tools[name].parse(json.dumps(arguments)))
-            assert not output.is_error, output
-            return output.text
-
-        await call("write", path="src/app.py", content="answer = 41\n")
-        await call("edit", path="src/app.py", old_string="41", new_string="42")
-        assert "answer = 42" in await call("read", path="src/app.py")
-        assert "src/app.py" in await call("glob", pattern="**/*.py")
-        assert "answer = 42" in await call("grep", pattern="ans.er", include="*.py")
-        assert "answer = 42" in await call("bash", command="cat src/app.py")
-        assert "1764" in await call("python", code="exec(open('src/app.py').read()); print(answer ** 2)")
+    @pytest.mark.slow  # a sandbox on another machine must first be sent matplotlib and numpy
+    @pytest.mark.timeout(900)
+    async def test_the_python_tool_has_its_packages(self, sandbox):
+        await check_python_tool(sandbox)
