@@ -29,26 +29,20 @@ def init(
 
     Writes .env and sayso.toml in the current folder. Run it again at any time: it keeps what works.
     """
+    if channel and not repo and non_interactive:
+        raise ConfigError("--channel makes a repository that channel's default. Give --repo too.")
+    repo = repo and _parsed("--repo", parse_repo, repo)
+    channel = channel and _parsed("--channel", parse_channel, channel)
+    users = {}
+    for member, _, login in (pair.partition("=") for pair in user or ()):
+        member = _parsed("--user, before the =,", parse_user, member)
+        users[member] = _parsed("--user, after the =,", parse_login, login)
+
+    # These take seconds to import, so a mistake above is reported first.
     from bot.setup.terminal import Terminal
     from bot.setup.wizard import Choices, Wizard
 
-    if channel and not repo and non_interactive:
-        raise ConfigError("--channel makes a repository that channel's default. Give --repo too.")
-    pairs = [pair.partition("=") for pair in user or ()]
-    choices = Choices(
-        model=model.strip(),
-        repo=repo and _parsed("--repo", parse_repo, repo),
-        channel=channel and _parsed("--channel", parse_channel, channel),
-        users={
-            _parsed("--user, before the =,", parse_user, member): _parsed(
-                "--user, after the =,", parse_login, login
-            )
-            for member, _, login in pairs
-        },
-        force=force,
-        browser=browser,
-        port=port,
-    )
+    choices = Choices(model.strip(), channel, repo, users, force=force, browser=browser, port=port)
     Wizard(Terminal(interactive=not non_interactive), choices).run()
 
 

@@ -66,7 +66,7 @@ async def create_the_app_in_a_browser(world):
         printed = "".join(path.read_text() for path in world.folder.glob("command-*.out"))
         return re.search(r"Open (http://127\S+)\n", printed)
 
-    page_url = (await world.until(address, "the page's address"))[1]
+    page_url = (await world.until(address, "the page's address", timeout=150))[1]
     async with aiohttp.ClientSession() as browser:
         page = await (await browser.get(page_url)).text()
         action, manifest = map(html.unescape, re.findall(r'(?:action|value)="(.*?)"', page))
@@ -82,6 +82,7 @@ async def create_the_app_in_a_browser(world):
     return action
 
 
+@pytest.mark.timeout(400)  # it may be the test that waits for the fork server's imports
 async def test_an_empty_folder_becomes_a_bot_that_opens_a_pull_request(world, empty_folder):
     answers = [
         world.slack.app_token,  # the wrong kind
