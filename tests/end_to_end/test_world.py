@@ -1,10 +1,10 @@
-"""The check that ends every end-to-end test can fail, in each direction."""
+"""The harness itself: its closing check can fail in each direction, and its scripts outlive a restart."""
 
 from dataclasses import replace
 
 import pytest
 
-from tests.world import FIX, PUBLISH, REPO
+from tests.world import FIX, PUBLISH, REPO, call
 
 
 @pytest.mark.world(check=False)
@@ -26,3 +26,26 @@ async def test_the_ledger_check_finds_extra_missing_and_altered_writes_and_live_
     assert len(found.tokens_not_revoked) == 1
     with pytest.raises(AssertionError, match="differ"):
         await world.assert_ledgers_match_receipts()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("http", [False, True])
+async def test_a_script_keeps_its_place_across_a_kill_and_a_freeze(make_world, http):
+    world = await make_world(http=http, enterprise=http)
+    steps = FIX, call("attach", path="calc.py"), PUBLISH, call("comment", body="Ready."), "Fixed."
+    hold = world.faults.hold("model", after=True, skip=1)
+    thread = await world.mention("fix add", *steps)
+    await hold.reached()
+    await world.kill()
+    hold.discard()
+    await world.start()
+
+    card = await thread.card()
+    world.worker.freeze()
+    assert not (await world.slack.click(card, "approve", thread.requester)).acked
+    world.worker.thaw()
+    await thread.click(card, "approve", stale=True)
+    await thread.approve()
+    assert "Fixed." in (await thread.reply()).content
+    assert [write.kind for write in world.github.writes] == ["push", "pull_request", "comment"]
+    assert [file.name for file in thread.files] == ["calc.py"]

@@ -9,17 +9,17 @@ from markupsafe import Markup
 
 from bot.demo.standins.slack.records import unescape
 
+# Plain symbols, since many Linux machines have no emoji font.
 EMOJI = {
-    "eyes": "👀",
-    "hourglass": "⌛",
-    "hourglass_flowing_sand": "⏳",
-    "leftwards_arrow_with_hook": "↩️",
-    "link": "🔗",
-    "lock": "🔒",
-    "no_entry_sign": "🚫",
-    "warning": "⚠️",
-    "white_check_mark": "✅",
-    "x": "❌",
+    "eyes": "◕◕",
+    "hourglass": "◷",
+    "hourglass_flowing_sand": "◷",
+    "leftwards_arrow_with_hook": "↩",
+    "link": "↗",
+    "no_entry_sign": "⊘",
+    "warning": "⚠",
+    "white_check_mark": "✓",
+    "x": "✗",
 }
 TAGS = {"*": "strong", "_": "em", "~": "del"}
 INLINE = re.compile(
