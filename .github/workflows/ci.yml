@@ -34,5 +34,3 @@ jobs:
           sudo apt-get install --yes bubblewrap
           sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run
-        env:
-          UV_PYTHON: ${{ matrix.python }}
