@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from functools import partial
@@ -89,6 +90,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             await stack.enter_async_context(socket_mode(events, settings.slack_app_token))
         site = web_app(services, ledger, None if settings.slack_app_token else events, lambda: fleet.problem)
         await stack.enter_async_context(listening(site, settings))
+        gc.freeze()  # the libraries' objects stay for good, and scanning them would stall the loop
         log.info(
             "Sayso is ready",
             worker=worker,

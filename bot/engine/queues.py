@@ -16,7 +16,8 @@ from bot.store.threads import JOBS, Job
 APPLICATION = "sayso"
 # Pinned, so that workflows queued by one release are run by the next. They are all a single step.
 VERSION = "1"
-POLL_SECONDS = 0.25
+# A worker wakes its own queues, so polling serves only timers and, on Postgres, other workers.
+POLL_SECONDS = {"sqlite": 1.0, "postgresql": 0.25}
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
@@ -26,6 +27,8 @@ class DurableQueues:
     def __init__(self, url: URL, worker: str) -> None:
         self._url = url.render_as_string(hide_password=False)
         self._worker = worker
+        self._poll = POLL_SECONDS[url.get_backend_name()]
+        self._queued: set[tuple[Job, str]] = set()  # by this process, for itself, and not started yet
         self._client = DBOSClient(
             system_database_url=self._url,
             serializer=DBOSPortableJSONSerializer(),
@@ -34,6 +37,7 @@ class DurableQueues:
         )
 
     async def start(self, perform: Callable[[Job, str], Awaitable[None]]) -> None:
+        await asyncio.to_thread(self._register)
         DBOS(
             config={
                 "name": APPLICATION,
@@ -46,6 +50,7 @@ class DurableQueues:
                 "max_executor_threads": 32,
                 "use_listen_notify": False,
                 "enable_otlp": False,
+                "run_migrations": False,
                 "log_level": "WARNING",
             }
         )
@@ -56,16 +61,12 @@ class DurableQueues:
 
         @DBOS.workflow(name="work", max_recovery_attempts=None)
         async def work(job: Job, thread_id: str) -> None:
+            self._queued.discard((job, thread_id))
             await step(job, thread_id)
-            # The thread's next workflow may be queued already, and can start once this one is marked done.
-            asyncio.get_running_loop().call_later(0.02, self.wake, job)
+            self._wake_successor(job, thread_id, 0.01)
 
         DBOS.listen_queues([_queue(job, self._worker) for job in JOBS])
         DBOS.launch()
-        for job in JOBS:
-            await DBOS.register_queue_async(
-                _queue(job, self._worker), partition_concurrency=1, polling_interval_sec=POLL_SECONDS
-            )
 
     async def enqueue(self, session: AsyncSession, job: Job, thread: Thread, at: float) -> None:
         options: EnqueueOptions = {
@@ -78,6 +79,8 @@ class DurableQueues:
         if (delay := at - time.time()) > 0:  # the same timer, set again, is still one timer
             options["workflow_id"] = f"{job}:{thread.id}:{thread.epoch}:{at:.3f}"
             options["delay_seconds"] = delay
+        elif thread.worker == self._worker:
+            self._queued.add((job, thread.id))
         await session.run_sync(
             lambda sync: self._client.enqueue_in_transaction(sync, options, job, thread.id)
         )
@@ -95,6 +98,24 @@ class DurableQueues:
     async def stop(self) -> None:
         await asyncio.to_thread(self._client.destroy)
         DBOS.destroy()
+
+    def _register(self) -> None:
+        """Before the launch, since DBOS takes up to a second to notice a queue that comes after it."""
+        DBOS.migrate(self._url)
+        for job in JOBS:
+            self._client.register_queue(
+                _queue(job, self._worker), partition_concurrency=1, polling_interval_sec=self._poll
+            )
+
+    def _wake_successor(self, job: Job, thread_id: str, delay: float) -> None:
+        """A workflow queued behind this one can start only once DBOS has marked this one done."""
+
+        def wake() -> None:
+            if (job, thread_id) in self._queued and delay < self._poll:
+                self.wake(job)
+                self._wake_successor(job, thread_id, delay * 3)
+
+        asyncio.get_running_loop().call_later(delay, wake)
 
 
 def _queue(job: Job, worker: str) -> str:

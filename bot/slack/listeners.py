@@ -36,6 +36,7 @@ class Listeners:
         quiet = logging.getLogger("slack_bolt")
         quiet.setLevel(logging.ERROR)  # it warns, wrongly, that SLACK_BOT_TOKEN goes unused
         app = AsyncApp(
+            name="sayso",  # without one, Bolt spends a second walking the stack
             client=self.slack.client,
             signing_secret=signing_secret or "unused in Socket Mode",
             authorize=lambda: self._authorize(),  # Bolt cannot inspect a bound method here
