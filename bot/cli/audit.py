@@ -15,7 +15,7 @@ from bot.errors import ConfigError, SaysoError
 if TYPE_CHECKING:
     from bot.config import Settings
     from bot.receipts import Filter, Receipt, Verifier
-    from bot.receipts.stored import StoredChain
+    from bot.receipts.installation import Installation
     from bot.store import Database
 
 app = typer.Typer(help="List, export and verify receipts.", no_args_is_help=True, rich_markup_mode=None)
@@ -117,7 +117,7 @@ def export(
     ] = Format.JSONL,
 ) -> None:
     """Write the whole chain to standard output, oldest first."""
-    chain = _chain(_settings())
+    chain = _installation().chain
     chain.head()
     lines = (str(row[-1]) for row in chain.rows())
     if form is Format.CSV:
@@ -140,10 +140,14 @@ def key(
     """Print the public key, in PEM form."""
     from bot.receipts.files import public_pem
 
-    settings = _settings()
+    here = _installation()
     if not entry:
-        signer = _current_key(settings)
-    elif not (signer := _chain(settings).signer_at(entry) or ""):
+        signer, is_own = here.current_key()
+        if not is_own:
+            typer.echo(
+                "The private key is not here, so this is only the key that the database names.", err=True
+            )
+    elif not (signer := here.chain.signer_at(entry) or ""):
         raise ConfigError(f"--entry: the chain has no entry {entry}.")
     sys.stdout.write(public_pem(signer))
 
@@ -163,7 +167,7 @@ def verify(
     from bot.receipts.verifier import Verifier
 
     verifier = Verifier(must_contain=None if head is None else _parse_head(head))
-    trusted = read_public_key(key) if key else _own_key(_settings())
+    trusted = read_public_key(key) if key else _installation().own_key()
     if file:
         verifier.feed(lines_of(file))
         if not verifier.entries and not head:
@@ -171,7 +175,7 @@ def verify(
     else:
         from bot.receipts.stored import verify_rows
 
-        verify_rows(verifier, _chain(_settings()).rows())
+        verify_rows(verifier, _installation().chain.rows())
     verifier.finish(trusted)
     _print(_verdict(verifier, trusted, head))
 
@@ -249,47 +253,11 @@ def link() -> None:
     _with_database(work)
 
 
-def _settings() -> "Settings":
+def _installation() -> "Installation":
     from bot.config import load_settings
+    from bot.receipts.installation import Installation
 
-    return load_settings()
-
-
-def _chain(settings: "Settings") -> "StoredChain":
-    from bot.receipts.stored import StoredChain
-
-    return StoredChain(settings.database_url or settings.home / "sayso.db")
-
-
-def _last_signer(settings: "Settings") -> str | None:
-    chain = _chain(settings)
-    head = None if isinstance(chain.location, Path) and not chain.location.exists() else chain.head()
-    return head[1] if head else None
-
-
-def _own_key(settings: "Settings") -> str:
-    """From the private key, never from the database alone: whoever rewrote that would choose the answer."""
-    from bot.receipts.keys import Keys, signer_of
-
-    keys, last = Keys(settings), _last_signer(settings)
-    if found := keys.after_rotation(last) if last else keys.current():
-        return signer_of(found)
-    raise ConfigError(
-        f"There is no key here: {keys.file} does not exist. Set SAYSO_HOME, or SAYSO_SIGNING_KEY, "
-        "as it is for `sayso serve`. To verify, you can give the public key with --key instead."
-    )
-
-
-def _current_key(settings: "Settings") -> str:
-    from bot.receipts.keys import Keys, signer_of
-
-    keys, last = Keys(settings), _last_signer(settings)
-    if last is None:
-        return _own_key(settings)
-    if keys.after_rotation(last):
-        return signer_of(keys.for_chain(last))
-    typer.echo("The private key is not here, so this is only the key that the database names.", err=True)
-    return last
+    return Installation(load_settings())
 
 
 def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
@@ -299,8 +267,9 @@ def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
 
     from bot.store import Database, database_url
 
-    settings = _settings()
-    _chain(settings).head()  # explains an absent database, and makes none
+    here = _installation()
+    here.chain.head()  # explains an absent database, and makes none
+    settings = here.settings
 
     async def run() -> T:
         database = Database(database_url(settings.home, settings.database_url))

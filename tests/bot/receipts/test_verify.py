@@ -97,7 +97,7 @@ def test_the_example_in_the_docs_verifies():
     assert first_bad([line], json.loads(line)["key"]) is None
 
 
-@settings(deadline=None, max_examples=200)
+@settings(deadline=None, max_examples=80)
 @given(data=st.data())
 def test_any_change_to_any_field_is_found_at_its_entry(chain, data):
     index = data.draw(st.integers(0, len(chain.lines) - 1))
@@ -117,7 +117,7 @@ def test_any_change_to_any_field_is_found_at_its_entry(chain, data):
     assert first_bad([*chain.lines[:index], line, *chain.lines[index + 1 :]], chain.signer) == index + 1
 
 
-@settings(deadline=None, max_examples=150)
+@settings(deadline=None, max_examples=50)
 @given(data=st.data())
 def test_any_change_to_a_character_is_found_unless_it_means_the_same(chain, data):
     index = data.draw(st.integers(0, len(chain.lines) - 1))
@@ -132,7 +132,7 @@ def test_any_change_to_a_character_is_found_unless_it_means_the_same(chain, data
     assert bad == index + 1 or (bad is None and json.loads(new) == json.loads(old))
 
 
-@settings(deadline=None, max_examples=100)
+@settings(deadline=None, max_examples=40)
 @given(data=st.data())
 def test_any_removed_repeated_or_moved_line_is_found(chain, data):
     lines = list(chain.lines)

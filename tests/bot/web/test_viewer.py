@@ -74,9 +74,7 @@ async def test_a_link_opens_its_thread_or_receipt(books, site):
 
 
 async def test_paging_reaches_every_receipt_once(books, site):
-    await books.append(
-        *(Draft("decision", receipt=f"r{n}", kind="bash", status="denied") for n in range(120))
-    )
+    await books.fill(120)
     await site.enter(None)
     seen, query = [], ["?kind=bash"]
     while query:
@@ -118,7 +116,7 @@ async def test_the_banner_follows_the_chain(books, site):
 
 
 async def test_the_chain_is_not_read_again_for_each_page(any_books):
-    await any_books.append(*(Draft("run") for _ in range(500)))
+    await any_books.fill(500)
     watch = ChainWatch(any_books.database, any_books.ledger)
     async with asyncio.timeout(60):
         while (first := await watch.state()).verdict != "verified":
