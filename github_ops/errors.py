@@ -99,6 +99,10 @@ class PullRequestExists(Refused):
     """The branch already has an open pull request."""
 
 
+class RefsUnreadable(Refused):
+    """GitHub will open this pull request only for a token that can also read contents."""
+
+
 class LinkFailed(GitHubError):
     """The device flow ended without an account."""
 

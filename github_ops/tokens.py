@@ -18,6 +18,7 @@ class Operation(StrEnum):
     PUSH = "push"
     PUSH_WORKFLOWS = "push_workflows"
     OPEN_PULL_REQUEST = "open_pull_request"
+    OPEN_PULL_REQUEST_READING_REFS = "open_pull_request_reading_refs"
     COMMENT = "comment"
 
 
@@ -30,8 +31,9 @@ PERMISSIONS: Mapping[Operation, Mapping[str, str]] = MappingProxyType(
         Operation.READ_LOGS: {"actions": "read"},
         Operation.PUSH: {"contents": "write"},
         Operation.PUSH_WORKFLOWS: {"contents": "write", "workflows": "write"},
-        # On a private repository GitHub says "not all refs are readable" unless contents can be read.
-        Operation.OPEN_PULL_REQUEST: {"pull_requests": "write", "contents": "read"},
+        Operation.OPEN_PULL_REQUEST: {"pull_requests": "write"},
+        # Only after `RefsUnreadable`, which GitHub is reported to answer for private repositories.
+        Operation.OPEN_PULL_REQUEST_READING_REFS: {"pull_requests": "write", "contents": "read"},
         Operation.COMMENT: {"pull_requests": "write"},
     }
 )

@@ -16,6 +16,7 @@ from github_ops.errors import (
     NotFound,
     ProtectedBranch,
     PullRequestExists,
+    RefsUnreadable,
     Refused,
     RulesetViolation,
     SecretDetected,
@@ -98,6 +99,10 @@ async def _write(token: Token, path: str, request: dict[str, Any]) -> Any:
 def _pull_request_failure(repo: str, branch: str, base: str, error: Rejected) -> GitHubError:
     if "already exists" in error.detail:
         return PullRequestExists(f"`{branch}` has an open pull request already. Push to it instead.")
+    if "not all refs are readable" in error.detail:
+        return RefsUnreadable(
+            f"GitHub opens a pull request on {repo} only for a token that can read its branches."
+        )
     if "No commits between" in error.detail:
         return Refused(f"`{base}` holds all of `{branch}` already, so there is no pull request to open.")
     if "base is invalid" in error.detail:

@@ -15,6 +15,10 @@ class Unknowable(SaysoError):
     """It may have happened, and there is no way to look. It is never repeated."""
 
 
+class Rescoped(SaysoError):
+    """Nothing happened, and the next attempt has another `scope`, for which the gate records a new intent."""
+
+
 class Mutation(Protocol):
     @property
     def action(self) -> Action:

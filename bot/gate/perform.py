@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from agent.errors import AgentError
 from bot.errors import SaysoError
 from bot.gate.journal import Journal, OutcomeStatus
-from bot.gate.mutation import Evidence, Mutation, Unknowable
+from bot.gate.mutation import Evidence, Mutation, Rescoped, Unknowable
 from bot.slack.api import SlackError
 from bot.store.tables import Permit
 from bot.store.threads import Claim
@@ -40,7 +40,7 @@ class Gate:
     async def _attempt(
         self, claim: Claim, permit: Permit, mutation: Mutation
     ) -> tuple[OutcomeStatus, Evidence]:
-        intended = may_have_happened = permit.state == "started"
+        may_have_happened = permit.state == "started"
         attempt = 0
         while True:
             attempt += 1
@@ -51,9 +51,8 @@ class Gate:
                         return "succeeded", evidence
                     may_have_happened = False
                 await mutation.check()
-                if not intended:
-                    await self._intend(claim, permit, mutation)
-                    intended = True
+                if permit.state != "started" or permit.token != mutation.scope:
+                    permit = await self._intend(claim, permit, mutation)
                 applying = True
                 return "succeeded", await mutation.apply(claim.confirm)
             except Unknowable as error:
@@ -65,12 +64,13 @@ class Gate:
                     return "unknown" if may_have_happened else "failed", {"error": str(error)}
                 await asyncio.sleep(wait)
 
-    async def _intend(self, claim: Claim, permit: Permit, mutation: Mutation) -> None:
+    async def _intend(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
         async with claim.change() as change:
             stored = await change.session.get_one(Permit, permit.id)
-            if stored.state != "authorised":
+            if stored.state != permit.state:
                 raise PermissionError(f"Receipt {permit.id} has been used.")
             await self.journal.intend(change, stored, mutation.scope)
+        return stored
 
 
 def _leaves_doubt(error: Exception) -> bool:
@@ -78,6 +78,8 @@ def _leaves_doubt(error: Exception) -> bool:
 
 
 def _wait_before_retry(error: Exception, attempt: int) -> float | None:
+    if isinstance(error, Rescoped):
+        return 0.0
     if isinstance(error, RateLimited | SlackError) and error.retry_after:
         return error.retry_after if error.retry_after <= LONGEST_WAIT else None
     return 0.25 * 2.0**attempt if _leaves_doubt(error) or isinstance(error, Unavailable) else None

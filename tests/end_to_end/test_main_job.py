@@ -106,3 +106,19 @@ async def test_the_publish_button_raises_the_card_without_the_model(world):
     assert "Opened pull request #1" in (await thread.reply()).content
     assert [pull.title for pull in world.repo.pulls] == ["fix add"]
     assert len(world.model.requests) == calls
+
+
+async def test_the_pull_requests_token_reads_contents_only_after_github_insists(world):
+    world.repo.hides_refs = True
+    thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+    await thread.approve()
+    await thread.reply()
+
+    assert len(world.repo.pulls) == 1
+    narrow, wider = {"pull_requests": "write"}, {"pull_requests": "write", "contents": "read"}
+    entries = [entry for entry in await world.receipts(kind="pull_request") if entry["type"] != "decision"]
+    assert [(entry["type"], entry["token"]["permissions"]) for entry in entries] == [
+        ("intent", narrow),
+        ("intent", wider),
+        ("outcome", wider),
+    ]

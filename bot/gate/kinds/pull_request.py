@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import github_ops
 from bot.errors import SaysoError
 from bot.gate.kinds.github import GitHubWriter
-from bot.gate.mutation import Evidence, Fence, Mutation
+from bot.gate.mutation import Evidence, Fence, Mutation, Rescoped
 from bot.store.tables import Json
-from github_ops import Operation, PullRequestExists, writes
+from github_ops import Operation, PullRequestExists, RefsUnreadable, writes
 from policies.actions import PullRequest
 
 
-@dataclass(frozen=True)
+@dataclass
 class OpenPullRequest(Mutation):
     github: GitHubWriter
     pull: PullRequest
+    operation: Operation = Operation.OPEN_PULL_REQUEST
 
     @property
     def action(self) -> PullRequest:
@@ -22,7 +23,7 @@ class OpenPullRequest(Mutation):
 
     @property
     def scope(self) -> Json:
-        return self.github.app.scope(self.pull.repo, Operation.OPEN_PULL_REQUEST)
+        return self.github.app.scope(self.pull.repo, self.operation)
 
     async def check(self) -> None:
         await self.github.check_access(self.pull.repo)
@@ -34,7 +35,7 @@ class OpenPullRequest(Mutation):
     async def apply(self, fence: Fence) -> Evidence:
         pull = self.pull
         try:
-            async with self.github.token(pull.repo, Operation.OPEN_PULL_REQUEST, fence) as token:
+            async with self.github.token(pull.repo, self.operation, fence) as token:
                 opened = await writes.open_pull_request(
                     token,
                     branch=pull.branch,
@@ -43,6 +44,9 @@ class OpenPullRequest(Mutation):
                     body=pull.body,
                     draft=pull.draft,
                 )
+        except RefsUnreadable as error:
+            self.operation = Operation.OPEN_PULL_REQUEST_READING_REFS
+            raise Rescoped(str(error)) from error
         except PullRequestExists:  # an earlier attempt may have landed only after it was looked for
             if (evidence := await self.find()) is None:
                 raise

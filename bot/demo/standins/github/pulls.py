@@ -61,7 +61,7 @@ def find_pull(request: Request, level: str = "read") -> tuple[Repository, Pull]:
 
 async def create_pull(request: Request) -> web.Response:
     repo, state = request.repo("pull_requests", "write"), request.state
-    if repo.private and "contents" not in request.token.permissions:
+    if repo.hides_refs and "contents" not in request.token.permissions:
         raise invalid("PullRequest", code="custom", message="not all refs are readable")
     title, base = request.text("title", 256), request.text("base")
     head = request.text("head").removeprefix(f"{repo.owner}:")

@@ -31,6 +31,7 @@ class Repository:
         self.id = next(ids)
         self.installed = True
         self.private = True
+        self.hides_refs = False  # as private repositories are reported to do, from a token without contents
         self.archived = False
         self.roles: dict[str, str] = {}
         self.rules: list[tuple[str, str]] = []
