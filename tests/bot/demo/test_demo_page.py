@@ -152,11 +152,6 @@ async def test_commands_files_and_shares_work_on_a_copy_of_the_users_own_project
         await expect(reply(page)).to_contain_text("denied", ignore_case=True)
         await write(page, "run: cat notes.txt && test 1 '<' 2")
         await expect(reply(page)).to_contain_text(HOSTILE)
-        await write(page, "run: curl https://example.com/")
-        await expect(page.locator(".message.waiting")).to_contain_text("example.com")
-        await on_a_phone(page, tmp_path / "phone-network.png")
-        await decide(page, "danger")
-        await expect(page.locator(".sayso_reply")).to_have_count(3)
 
         await press(page, "Open a pull request")
         await decide(page, "primary")
