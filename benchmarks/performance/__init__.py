@@ -1,0 +1,1 @@
+"""Each row of docs/performance.md, measured beside its baseline. Run `python -m benchmarks.performance`."""

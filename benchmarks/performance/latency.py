@@ -1,0 +1,85 @@
+"""How long a person waits: for the first sign of life, and from a click to the pull request."""
+
+import asyncio
+import base64
+import os
+import subprocess
+import sys
+from statistics import quantiles
+
+import aiohttp
+
+from benchmarks.performance.bench import ROOT, Stopwatch, run, timed
+from benchmarks.performance.report import Row
+from bot.demo.standins.slack import SlackStandin
+from tests.world import CHANNEL, FIX, PUBLISH, REPO, REQUESTER
+
+VISIBLE = ("reactions.add", "chat.postMessage").__contains__
+
+
+def git_settings(token):
+    header = "Authorization: Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()
+    return {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": header}
+
+
+async def first_response(bench):
+    async with bench.world() as world, SlackStandin(events=["app_mention"]) as slack:
+        slack.add_user(REQUESTER, "Requester")
+        slack.add_channel(CHANNEL, "dev")
+        command = [sys.executable, "-m", "benchmarks.performance.baselines.bolt"]
+        bolt = subprocess.Popen(command, cwd=ROOT, env=os.environ | slack.environment, stdout=-3, stderr=-3)
+        try:
+            await slack.until(lambda: slack.courier.sockets, "the bare bot")
+            ours_watch, bare_watch = Stopwatch(world.faults), Stopwatch(slack.faults)
+            ours, bare = [], []
+            for _ in range(bench.size(3, 1)):
+                pairs = []
+                for _ in range(bench.size(30, 20)):
+                    waited, thread = await ours_watch.until(VISIBLE, world.mention("Say hello."))
+                    await thread.reply()
+                    await asyncio.sleep(0.2)
+                    pairs.append(
+                        (
+                            waited,
+                            (await bare_watch.until(VISIBLE, slack.mention(CHANNEL, REQUESTER, "Hi")))[0],
+                        )
+                    )
+                for p95s, samples in zip((ours, bare), zip(*pairs, strict=True), strict=True):
+                    p95s.append(quantiles(samples, n=20, method="inclusive")[-1])
+        finally:
+            bolt.terminate()
+            bolt.wait()
+    return [Row("Mention to first visible response, p95", "ms", ours, bare, 5)]
+
+
+async def click_to_pull_request(bench):
+    async with bench.world() as world, aiohttp.ClientSession(raise_for_status=True) as http:
+        watch, clone = Stopwatch(world.faults), world.folder / "clone"
+        token = world.github.app.mint([REPO], {"contents": "write", "pull_requests": "write"}).value
+        await run("git", "clone", "-q", f"{world.repo.url}.git", clone, env=git_settings(token))
+
+        async def push_and_open(branch):
+            await run("git", "push", "-q", "origin", f"HEAD:{branch}", cwd=clone, env=git_settings(token))
+            request = {"head": branch, "base": "main", "title": "Fix"}
+            url = f"{world.github.api_url}/repos/{REPO}/pulls"
+            async with http.post(url, json=request, headers={"Authorization": f"Bearer {token}"}):
+                pass
+
+        ours, bare = [], []
+        for number in range(bench.size(16, 6)):
+            thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+            card = await thread.card()
+            await asyncio.sleep(0.5)
+            opens = lambda route: route.startswith("POST") and route.endswith("pulls")  # noqa: E731
+            ours.append((await watch.until(opens, thread.click(card, "approve")))[0])
+            await thread.reply()
+            await asyncio.sleep(0.5)
+            change = f"git reset -q --hard origin/main && echo {number} >>calc.py"
+            await run(
+                "sh",
+                "-c",
+                f"{change} && git -c user.name=x -c user.email=x@example.com commit -qam x",
+                cwd=clone,
+            )
+            bare.append(await timed(push_and_open(f"bare-{number}")))
+    return [Row("Click to pull request opened", "ms", ours, bare, 3)]

@@ -1,0 +1,96 @@
+"""Many runs at once, and many cards waiting."""
+
+import asyncio
+import json
+import sqlite3
+import time
+from contextlib import closing
+
+from benchmarks.performance.bench import process_status, timed
+from benchmarks.performance.instant_model import InstantModel
+from benchmarks.performance.report import Row
+from tests.world import FIX, PUBLISH
+
+RUNS = 100
+CARDS = 10_000
+
+
+async def concurrent_runs(bench):
+    steps = bench.size(10, 2)
+    async with InstantModel(steps - 1, delay=5) as model, bench.world(env=model.env) as world:
+
+        async def one_run():
+            thread = await world.mention("Run true.")
+            while not thread.replies:  # slowly, to leave the processor to the bot
+                await asyncio.sleep(0.25)
+            assert "Done." in thread.replies[0].content, thread.replies[0].content
+
+        alone = await timed(one_run())
+        together = await timed(asyncio.gather(*(one_run() for _ in range(RUNS))))
+        deliveries = world.slack.courier.deliveries
+        late, slowest = sum(not d.acked for d in deliveries), max(d.latency or 0 for d in deliveries)
+    note = f"{steps} steps each, to the last reply. Slowest acknowledgement {slowest:.2f} s."
+    problem = f"{late} events were acknowledged late." if late else ""
+    return [
+        Row(f"{RUNS} runs at once, 5 s a step", "s", [together / 1000], [alone / 1000], 1.3, note, problem)
+    ]
+
+
+async def waiting_cards(bench):
+    seconds = bench.size(20, 5)
+
+    async def idle(world):
+        await asyncio.sleep(seconds / 4)
+        before, began = process_status(world.worker.process.pid), time.monotonic()
+        await asyncio.sleep(seconds)
+        after = process_status(world.worker.process.pid)
+        return after["rss"], 100 * (after["cpu"] - before["cpu"]) / (time.monotonic() - began)
+
+    async with bench.world(forked=False) as world:
+        empty, _ = await idle(world)
+        thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+        card = await thread.card()
+        await world.stop()
+        _copy_thread(world.home / "sayso.db", CARDS - 1)
+        await world.start()
+        full, cpu = await idle(world)
+        await thread.click(card, "approve")
+        await thread.reply()
+        assert len(world.repo.pulls) == 1
+    problem = "" if cpu < 5 else "That is over 5%."
+    work = f"Memory with {CARDS:,} approvals waiting"
+    return [
+        Row(work, "MB", [full], [empty], 1.1, f"Idle CPU {cpu:.1f}%.", problem, {"idle_cpu_percent": cpu})
+    ]
+
+
+def _copy_thread(path, copies):
+    """Multiplies the one parked thread's rows, its timers among them, under new ids."""
+    with closing(sqlite3.connect(path)) as database, database:
+        ids = [
+            id
+            for table in ("threads", "runs", "cards", "permits")
+            for (id,) in database.execute(f"SELECT id FROM {table}")
+        ]
+        tables = dict.fromkeys(
+            ("threads", "runs", "cards", "permits", "messages", "workspaces", "outbox"), ""
+        )
+        delayed = "SELECT workflow_uuid FROM workflow_status WHERE status = 'DELAYED'"
+        for (table,) in database.execute(
+            "SELECT name FROM sqlite_master WHERE name IN ('workflow_status', 'workflow_input')"
+        ):
+            tables[table] = f"WHERE workflow_uuid IN ({delayed})"
+        originals = {
+            table: database.execute(f"SELECT * FROM {table} {where}").fetchall()
+            for table, where in tables.items()
+        }
+        for table, rows in originals.items():
+            for row in rows:
+                text = json.dumps([None, *row[1:]] if table == "outbox" else row)
+                for number in range(copies):
+                    copy = text
+                    for id in ids:
+                        copy = copy.replace(id, f"{id[:-5]}{number:05x}")
+                    database.execute(
+                        f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", json.loads(copy)
+                    )

@@ -1,0 +1,77 @@
+"""Building and saving a workspace of a real, large project, with the bot's own `Workspace`."""
+
+import shutil
+from types import SimpleNamespace
+
+from benchmarks.performance.bench import large_project, run, timed
+from benchmarks.performance.latency import git_settings
+from benchmarks.performance.report import Row
+from bot.config import PolicyFile, load_settings
+from bot.runs.interrupts import Interrupt
+from bot.runs.saved import store_checkpoint
+from bot.runs.workspace import Workspace
+from bot.sandboxing.pool import SandboxPool
+from bot.store import Database, database_url
+from bot.store.tables import Thread, new_id
+from bot.store.threads import Threads
+from github_ops import GitHubApp, Repositories
+from tests.world import REPO
+
+EDITED = "django/__init__.py"
+
+
+async def workspace(bench):
+    project = await large_project()
+    async with bench.world(files=project, start=False) as world:
+        settings = load_settings(world.environment(), None)
+        settings.home.mkdir()
+        database, policy = Database(database_url(settings.home)), PolicyFile(settings.config, settings)
+        await database.migrate()
+        github = GitHubApp(
+            settings.github_app_id,
+            settings.github_app_private_key,
+            settings.github_api_url,
+            settings.github_server_url,
+        )
+        services = SimpleNamespace(github=github, policy=policy, settings=settings)
+        threads, pool = Threads(database, queues=None, worker="benchmark"), SandboxPool(settings, policy)
+        repositories, clone = Repositories(settings.home / "git"), world.folder / "clone"
+        git = git_settings(world.github.app.mint([REPO], {"contents": "read"}).value)
+
+        async def build(spaces):
+            thread = Thread(id=new_id("t")[2:], channel="C1", ts="1.0", worker="benchmark", repo=REPO)
+            async with threads.change(thread.id, new=thread):
+                pass
+            claim = await threads.claim(thread.id)
+            space = Workspace(services, pool, repositories, claim)
+            checkpoint = await space.checkout().begin("main", "sayso/benchmark")
+            async with claim.change() as change:
+                await store_checkpoint(change, checkpoint)
+            spaces.append((space, await space.ready(Interrupt())))
+
+        spaces, builds, clones, saves, statuses = [], [], [], [], []
+        try:
+            await build(spaces)  # warms the mirror
+            for _ in range(bench.size(5, 2)):
+                shutil.rmtree(clone, ignore_errors=True)
+                await run("sync")
+                builds.append(await timed(build(spaces)))
+                await run("sync")
+                clones.append(await timed(run("git", "clone", "-q", f"{world.repo.url}.git", clone, env=git)))
+            space, box = spaces[-1]
+            for number in range(bench.size(12, 6)):
+                await box.sandbox.exec(f"echo '# {number}' >>{EDITED}")
+                await run("sh", "-c", f"echo '# {number}' >>{EDITED}; sleep 1", cwd=clone)
+                before = (await space.stored()).lineage.tree
+                saves.append(await timed(space.save()))
+                assert (await space.stored()).lineage.tree != before
+                statuses.append(await timed(run("git", "status", "--short", cwd=clone)))
+            files = len((await run("git", "ls-files", cwd=clone)).splitlines())
+        finally:
+            await pool.stop_all()
+            await github.aclose()
+            await database.close()
+    return [
+        Row("A new thread's workspace ready, mirror warm", "ms", builds, clones, 1.0, f"{files:,} files."),
+        Row("A checkpoint after editing one file", "ms", saves, statuses, 5),
+    ]
