@@ -3,13 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
+import aiosqlite
 from sqlalchemy import URL, Connection, event, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engine
 
 from bot.errors import ConfigError
+from bot.store import sqlite
 
 SQLITE_FILE = "sayso.db"
 # A frozen worker must not hold a thread's row, or the receipt chain, for longer than this.
@@ -37,8 +38,8 @@ class Database:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            self._writer = _sqlite_engine(url, "BEGIN IMMEDIATE", connections=1)
-            self._reader = _sqlite_engine(url, "BEGIN", connections=4)
+            self._writer = _sqlite_engine(url, writer=True)
+            self._reader = _sqlite_engine(url, writer=False)
         else:
             self._writer = self._reader = _postgres_engine(url)
 
@@ -63,23 +64,22 @@ class Database:
         await self._reader.dispose()
 
 
-def _sqlite_engine(url: URL, begin: str, connections: int) -> AsyncEngine:
+def _sqlite_engine(url: URL, *, writer: bool) -> AsyncEngine:
+    async def connect() -> aiosqlite.Connection:
+        return await sqlite.Connection(url.database or "", writer=writer)
+
     engine = create_async_engine(
         url.set(drivername="sqlite+aiosqlite"),
-        pool_size=connections,
+        async_creator=connect,
+        pool_size=1 if writer else 4,
         max_overflow=0,
         pool_timeout=60,
         hide_parameters=True,
-        connect_args={"timeout": 30, "isolation_level": None},
     )
-
-    @event.listens_for(engine.sync_engine, "connect")
-    def use_write_ahead_log(connection: Any, _record: Any) -> None:
-        connection.cursor().execute("PRAGMA journal_mode=WAL")
 
     @event.listens_for(engine.sync_engine, "begin")
     def begin_explicitly(connection: Connection) -> None:
-        connection.exec_driver_sql(begin)
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
 
     return engine
 
