@@ -10,12 +10,18 @@ from policies.shell.context import TooLarge
 
 MAX_NODES = 20_000
 MAX_PIPES = 2_000
+MAX_OPEN = 500  # brackets of one kind, quoted or not
 _SMALL = 2_000  # bytes
 
 
 @cache
 def _language() -> Language:
     return Language(tree_sitter_bash.language())
+
+
+def respaced(text: str) -> str:
+    """The grammar joins a line that starts with a backslash to the one before. A space keeps them apart."""
+    return re.sub(r"(?<!\\)\n(?=\\)", "\n ", text)
 
 
 def parse(text: str) -> Node:
@@ -32,6 +38,9 @@ def _check_cost(raw: bytes) -> None:
     """Recovering from errors takes the parser quadratic time, so a long text gets a trial on a budget."""
     if raw.count(b"|") > MAX_PIPES:
         raise TooLarge(f"has more than {MAX_PIPES:,} | characters")
+    for pair in (b"()", b"{}", b"[]"):
+        if raw.count(pair[0]) > MAX_OPEN and _has_too_many_open(raw, pair):
+            raise TooLarge(f"has more than {MAX_OPEN} brackets open at once")
     reads_left = 2_000 + len(raw) // 16
 
     def read(offset: int, _: object) -> bytes:
@@ -43,6 +52,15 @@ def _check_cost(raw: bytes) -> None:
     Parser(_language()).parse(read)
     if reads_left <= 0:
         raise TooLarge("is long and has too many syntax errors to read")
+
+
+def _has_too_many_open(raw: bytes, pair: bytes) -> bool:
+    depth = 0
+    for bracket in raw.translate(None, bytes(set(range(256)) - set(pair))):
+        depth = depth + 1 if bracket == pair[0] else max(depth - 1, 0)
+        if depth > MAX_OPEN:
+            return True
+    return False
 
 
 def source(node: Node) -> str:
@@ -94,9 +112,16 @@ def _heredoc_is_sound(node: Node, raw: bytes) -> bool:
     if "heredoc_start" not in parts or "heredoc_end" not in parts:
         return False
     if any(b"\n" in raw[node.start_byte : word.end_byte] for word in node.children_by_field_name("argument")):
-        return False  # a first line that starts with a backslash is taken for arguments
-    name = re.sub(rb"""['"\\]""", b"", parts["heredoc_start"].text or b"")
+        return False  # the body was taken for arguments
+    start = parts["heredoc_start"].text or b""
+    name = re.sub(rb"""['"\\]""", b"", start)
+    if b"\\" in start[1:]:
+        return False  # within quotes, or after another, a backslash is part of the name
     indent = rb"\t*" if "<<-" in parts else b""
     last_line = re.compile(b"^" + indent + re.escape(name) + rb"(?=$|\))", re.M)
     end = last_line.search(raw, parts["heredoc_start"].end_byte)
-    return end is not None and end.end() == parts["heredoc_end"].end_byte
+    if end is None or end.end() != parts["heredoc_end"].end_byte:
+        return False
+    # With a name that is not quoted, bash joins continued lines before it looks for the end.
+    joined = re.sub(rb"(?m)(?:^ )?\\\n", b"", raw[parts["heredoc_start"].end_byte : end.start()])
+    return name != start or not last_line.search(joined)

@@ -123,6 +123,7 @@ def test_no_argument_crashes_any_tool(tool, value):
         pytest.param("a=xx; " + "a=$a$a; " * 60, id="doubling"),
         pytest.param("a|" * 40_000, id="pipes"),
         pytest.param(")" * 90_000, id="errors"),
+        pytest.param("${" * 49_000, id="open-brackets"),
     ],
 )
 def test_a_command_past_a_limit_is_refused(command):

@@ -102,6 +102,10 @@ def test_publishing_by_hand_is_refused_and_points_to_the_tool(command, preset):
         "cat <<EOF; {}\nx\nEOF",
         "cat <<'A'\nx\n A\ncat <<'B'\nA\n{}\nB",
         "bash <<'EOF'\n\\{}\nEOF",
+        "ls\n\\{}",
+        "cat <<EOF\n\\a $({})\nEOF",
+        "cat <<EOF\nE\\\nOF\n{}\nEOF",
+        "cat <<'\\x'\n\\x\n{}\nx",
         "echo a =~ b;{}",
         "echo a == b|{}",
         "time {}",
@@ -206,3 +210,10 @@ def test_all_built_in_data_is_valid_and_covers_every_handler():
 def test_the_manual_lists_every_rule():
     manual = (ROOT / "docs" / "policy.md").read_text()
     assert [rule for rule in RULES if f"`{rule}`" not in manual] == []
+
+
+@pytest.mark.parametrize("start", ["'EOF'", "EOF", "-EOF", "\\EOF"])
+def test_a_here_document_may_start_with_a_backslash(start):
+    assert (
+        decide(f"cat > paper.tex <<{start}\n\\documentclass{{article}}\n\\begin{{document}}\nEOF") == Allow()
+    )
