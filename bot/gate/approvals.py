@@ -1,7 +1,7 @@
 """A card's life: opened, voted on, and closed once, with a decision entry for each of its actions."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -10,10 +10,12 @@ from bot.config import PolicyFile
 from bot.gate.journal import DecisionStatus, Journal
 from bot.slack.cards import card_post
 from bot.slack.outbox import Outbox
+from bot.slack.views import dump_view, load_view
 from bot.slack.wording import people
 from bot.store.tables import Card, Entry, Json, Permit, Run
 from bot.store.threads import Change
 from bot.telemetry import Telemetry
+from policies import ApprovalRule
 
 # From the least to the most that a click allows. Several approvers allow what all of them did.
 CHOICES = ("approve_commit", "approve_push", "approve", "approve_run")
@@ -50,9 +52,16 @@ class Approvals:
         await self._draw(change, card)
         change.after_commit.append(lambda: self.telemetry.card_raised(card.kind))
 
-    async def vote(self, change: Change, card: Card, user: str, choice: str, needed: int) -> None:
+    async def vote(self, change: Change, card: Card, user: str, choice: str, rule: ApprovalRule) -> None:
+        """`rule` is the one in force now, which may not be the one that the card went up with."""
         card.votes = card.votes | {user: choice}
-        if len(card.votes) < needed:
+        if len(card.votes) < rule.approvals_needed:
+            view = load_view(card.view)
+            card.view = dump_view(
+                replace(
+                    view, approvers=rule.approvers or view.approvers, approvals_needed=rule.approvals_needed
+                )
+            )
             await self._draw(change, card)
             return
         card.choice = min(card.votes.values(), key=CHOICES.index)

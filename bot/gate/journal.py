@@ -1,5 +1,6 @@
 """Moves a permit along, and writes the receipt entry for each move in the same transaction."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,7 +12,7 @@ from bot.slack.blocks import Post, section
 from bot.slack.outbox import Outbox
 from bot.slack.text import escape
 from bot.slack.wording import people
-from bot.store.tables import Json, Permit, Run
+from bot.store.tables import Json, Permit, Run, Thread
 from bot.store.threads import Change
 from bot.telemetry import Telemetry
 from policies import Action, as_json, digest
@@ -32,6 +33,11 @@ def new_permit(run: Run, call: str, action: Action, position: int = 0, shown: Js
         digest=digest(action),
         shown=shown,
     )
+
+
+def inline(summary: str) -> str:
+    """A summary holds the model's words. As code, they cannot pass for the rest of the line."""
+    return "`" + escape(summary).replace("`", "'") + "`"
 
 
 def by_policy(rule: str) -> Json:
@@ -78,7 +84,7 @@ class Journal:
         await self._append(change, permit, "outcome", status)
         change.after_commit.append(lambda: self.telemetry.mutation(permit.kind, status))
         if channel := self.policy.current.slack.audit_channel:
-            line = self._audit_line(change, permit)
+            line = await asyncio.to_thread(self._audit_line, change.thread, permit)
             self.outbox.add(change, Post("audit", line, [section(line)], channel=channel))
 
     async def _append(
@@ -107,11 +113,18 @@ class Journal:
         )
         return (await self.ledger.append(change.session, draft)).hash
 
-    def _audit_line(self, change: Change, permit: Permit) -> str:
-        authority = permit.authority or {}
+    def _audit_line(self, thread: Thread, permit: Permit) -> str:
+        authority, mask = permit.authority or {}, self.outbox.mask
         allowed_by = people(authority["approvers"]) or authority["by"]
-        action = {key: self.outbox.mask(v) if isinstance(v, str) else v for key, v in permit.action.items()}
-        return (
-            f"*{permit.state}* {escape(summarise(action))} · asked by <@{permit.requester}> · allowed by "
-            f"{allowed_by} · <{self.slack.link(change.thread)}|thread> · `{permit.id}`"
+        # Masked before it is shortened, since half of a token no longer looks like one.
+        summary = mask(summarise({k: mask(v) if isinstance(v, str) else v for k, v in permit.action.items()}))
+        return " · ".join(
+            [
+                f"*{permit.state}* {inline(summary)}",
+                *([escape(thread.repo)] if thread.repo else []),
+                f"asked by <@{permit.requester}>",
+                f"allowed by {allowed_by}",
+                f"<{self.slack.link(thread)}|thread>",
+                f"`{permit.id}`",
+            ]
         )

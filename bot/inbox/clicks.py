@@ -2,6 +2,9 @@
 
 import time
 from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import select
 
 from bot.gate.approvals import CHOICES
 from bot.inbox.item import Handling
@@ -9,11 +12,14 @@ from bot.inbox.receipts import ReceiptLists
 from bot.inbox.unshare import unshare
 from bot.runs.requests import Requests, instructors, open_runs
 from bot.services import Services
+from bot.slack.progress import progress_key
 from bot.slack.text import escape
 from bot.slack.views import load_view
-from bot.store.tables import Card, Run
+from bot.store.tables import Card, OutboxItem, Run
 from bot.store.threads import Change
-from policies import ApprovalRule, Person, may_approve, may_deny
+from policies import ApprovalRule, may_approve, may_deny
+
+MISPLACED = "That button does not belong to this message, so your click did nothing."
 
 
 @dataclass(frozen=True)
@@ -24,71 +30,119 @@ class Clicks:
 
     async def __call__(self, handling: Handling) -> None:
         button, value = handling.item.body["button"], handling.item.body["value"]
-        rule = self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
-        person = await handling.admit(rule.approvers or ())
-        if person is None:
-            return
         match value.partition("_")[0], button:
             case "card", "receipts":
-                await self.receipts.of_card(handling, value)
-                return
+                act, message = self._show_receipts, value
+            case "card", "deny":
+                act, message = self._deny, value
+            case "card", _ if button in CHOICES:
+                act, message = self._approve, value
             case "share", "revoke":
-                await unshare(handling, only=value)
-                return
-            case "card", _ if button in (*CHOICES, "deny"):
-                act = self._decide
+                act, message = self._revoke, value
             case "run", "stop":
-                act = self._stop
+                act, message = self._stop, progress_key(value)
             case "run", "publish":
-                act = self._publish
+                act, message = self._publish, f"reply:{value}"
             case _:
-                await handling.answer("That button does not belong to this message.")
+                await handling.answer(MISPLACED)
                 return
+        if await _came_from(handling, message):
+            await act(handling, value)
+        else:
+            await handling.answer(MISPLACED)
+
+    async def _approve(self, handling: Handling, id: str) -> None:
+        rule, button = self._rule(handling), handling.item.body["button"]
+        if not (person := await handling.admit(rule.approvers or ())):
+            return
+        async with handling.claim.read() as session:
+            voters = list((await session.get_one(Card, id)).votes)
+        earlier = [await self.services.slack.person(voter, rule.approvers or ()) for voter in voters]
         async with handling.finish() as change:
-            if refusal := await act(change, value, button, person, rule):
-                handling.whisper(change, escape(refusal))
+            card = await change.session.get_one(Card, id)
+            if not await self._is_open(handling, change, card):
+                return
+            view = load_view(card.view)
+            if button not in dict(view.choices):
+                handling.whisper(change, "This card does not offer that choice.")
+                return
+            involved = await instructors(change.session, card.thread_id)
+            refusal_of = partial(may_approve, rule=rule, requester=view.requester, instructors=involved)
+            # An earlier approval counts only while its giver could still give it.
+            standing = {voter.id: card.votes[voter.id] for voter in earlier if not refusal_of(voter)}
+            enough = len(standing) >= rule.approvals_needed  # the operator has since lowered the number
+            if refusal := refusal_of(person, already=() if enough else standing):
+                handling.whisper(change, escape(refusal.sentence))
+                return
+            card.votes = standing
+            await self.services.approvals.vote(change, card, person.id, button, rule)
 
-    async def _decide(
-        self, change: Change, id: str, button: str, person: Person, rule: ApprovalRule
-    ) -> str | None:
-        approvals = self.services.approvals
-        card = await change.session.get_one(Card, id)
+    async def _deny(self, handling: Handling, id: str) -> None:
+        async with handling.claim.read() as session:
+            requester = load_view((await session.get_one(Card, id)).view).requester
+        if await self._may_halt(handling, requester):
+            async with handling.finish() as change:
+                card = await change.session.get_one(Card, id)
+                if await self._is_open(handling, change, card):
+                    await self.services.approvals.deny(change, card, handling.item.user)
+
+    async def _stop(self, handling: Handling, id: str) -> None:
+        async with handling.claim.read() as session:
+            requester = (await session.get_one(Run, id)).requester
+        if await self._may_halt(handling, requester):
+            async with handling.finish() as change:
+                run = await change.session.get_one(Run, id)
+                if run.ending:
+                    handling.whisper(change, "This run has already ended.")
+                else:
+                    await self.requests.stop(change, run, handling.item.user)
+
+    async def _publish(self, handling: Handling, id: str) -> None:
+        if not await handling.admit():
+            return
+        async with handling.finish() as change:
+            wording = (await change.session.get_one(Run, id)).memo.get("publish")
+            if not wording:
+                handling.whisper(change, MISPLACED)
+            elif any(run.purpose == "publish" for run in await open_runs(change.session, change.thread.id)):
+                handling.whisper(change, "A publish is already on its way in this thread.")
+            else:
+                await self.requests.queue(change, handling.item.user, "publish", {"publish": wording})
+
+    async def _show_receipts(self, handling: Handling, id: str) -> None:
+        if await handling.admit():
+            await self.receipts.of_card(handling, id)
+
+    async def _revoke(self, handling: Handling, id: str) -> None:
+        if await handling.admit():
+            await unshare(handling, only=id)
+
+    async def _may_halt(self, handling: Handling, requester: str) -> bool:
+        """The requester needs no user group, so a failed look-up of one never keeps them from halting."""
+        rule = self._rule(handling)
+        person = await handling.admit(() if handling.item.user == requester else rule.approvers or ())
+        if person and (refusal := may_deny(person, rule, requester=requester)):
+            await handling.answer(escape(refusal.sentence))
+            return False
+        return person is not None
+
+    async def _is_open(self, handling: Handling, change: Change, card: Card) -> bool:
         if card.state == "pending" and card.expires_at <= time.time():
-            await approvals.expire(change, card)
+            await self.services.approvals.expire(change, card)
         if card.state != "pending":
-            return f"This card is already {card.state}, so your click did nothing."
-        view = load_view(card.view)
-        if button == "deny":
-            if refusal := may_deny(person, rule, requester=view.requester):
-                return refusal.sentence
-            await approvals.deny(change, card, person.id)
-            return None
-        if button not in dict(view.choices):
-            return "This card does not offer that choice."
-        involved = await instructors(change.session, card.thread_id)
-        if refusal := may_approve(
-            person, rule, requester=view.requester, instructors=involved, already=card.votes
-        ):
-            return refusal.sentence
-        await approvals.vote(change, card, person.id, button, rule.approvals_needed)
-        return None
+            handling.whisper(change, f"This card is already {card.state}, so your click did nothing.")
+        return card.state == "pending"
 
-    async def _stop(
-        self, change: Change, id: str, button: str, person: Person, rule: ApprovalRule
-    ) -> str | None:
-        run = await change.session.get_one(Run, id)
-        if run.ending:
-            return "This run has already ended."
-        if refusal := may_deny(person, rule, requester=run.requester):
-            return refusal.sentence
-        await self.requests.stop(change, run, person.id)
-        return None
+    def _rule(self, handling: Handling) -> ApprovalRule:
+        return self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
 
-    async def _publish(
-        self, change: Change, id: str, button: str, person: Person, rule: ApprovalRule
-    ) -> str | None:
-        if any(run.purpose == "publish" for run in await open_runs(change.session, change.thread.id)):
-            return "A publish is already on its way in this thread."
-        offered_by = await change.session.get_one(Run, id)
-        await self.requests.queue(change, person.id, "publish", {"publish": offered_by.memo["publish"]})
-        return None
+
+async def _came_from(handling: Handling, key: str) -> bool:
+    """Whether the click was on the message that has the button: nobody decides on what they did not see."""
+    thread, body = handling.claim.thread, handling.item.body
+    async with handling.claim.read() as session:
+        post = await session.scalar(select(OutboxItem).filter_by(thread_id=thread.id, key=key))
+    if post is None or body.get("channel", thread.channel) != thread.channel:
+        return False
+    # After a crash, a message can be in Slack before its address is known here.
+    return body.get("message", post.ts) == post.ts if post.ts else post.attempts > 0

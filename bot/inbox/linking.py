@@ -1,8 +1,10 @@
 """Linking a GitHub account by the device flow. Each poll is an inbox item, due by a durable timer."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 
+import structlog
 from sqlalchemy import select, update
 
 from bot.inbox.item import Handling
@@ -12,6 +14,9 @@ from bot.slack.wording import span
 from bot.store.tables import InboxItem, User, new_id
 from github_ops import DeviceFlow, Pending, RateLimited, Unavailable
 
+log = structlog.get_logger()
+
+WATCH_EVERY = 1.0
 HELD_FOR = 24 * 3600  # an older request is not started behind its author's back
 
 
@@ -62,11 +67,26 @@ class Linking:
                 item.state, item.due_at = "new", time.time() + result.interval
                 item.body = body | {"interval": result.interval}
                 return
+            item.body = {"ts": body["ts"]}
             user = await change.session.get(User, item.user) or User(id=item.user)
             user.github_login, user.github_id = result.login, result.id
             change.session.add(user)
             handling.whisper(change, f"You are linked to the GitHub account {escape(result.login)}.")
         await self.release_held()
+
+    async def watch(self) -> None:
+        """Starts kept requests as soon as an operator adds their authors to [users]."""
+        listed = self.services.policy.current.users
+        while True:
+            await asyncio.sleep(WATCH_EVERY)
+            if (now := self.services.policy.current.users) != listed:
+                try:
+                    await self.release_held()
+                    listed = now
+                except Exception as error:
+                    log.warning(
+                        "kept requests could not be started, and will be tried again", cause=str(error)
+                    )
 
     async def release_held(self) -> None:
         """Starts the kept requests of everyone who has been linked since, in either way."""

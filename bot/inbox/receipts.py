@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bot.gate.approvals import permits_of
+from bot.gate.journal import inline
 from bot.inbox.item import Handling
 from bot.receipts import Filter, Ledger, Receipt, receipts_of
 from bot.slack.blocks import Post, context, section
-from bot.slack.text import escape
 from bot.slack.wording import count, moment, people
 from bot.store.tables import Card
 from bot.web import viewer_link
@@ -31,6 +31,7 @@ class ReceiptLists:
             f"The latest {LISTED} receipts" if len(receipts) > LISTED else count(len(receipts), "receipt")
         )
         lines = [_line(receipt) for receipt in reversed(receipts[:LISTED])]
+        await self.ledger.current_signer()  # the key that seals links may just have been rotated
         link = viewer_link(self.ledger, self.base_url, handling.item.user, thread=thread_id)
         async with handling.finish() as change:
             blocks = [section(f"*{heading} in this thread*"), *map(context, lines)]
@@ -44,6 +45,7 @@ class ReceiptLists:
         async with handling.claim.read() as session:
             for permit in await permits_of(session, await session.get_one(Card, card_id)):
                 receipts += await receipts_of(session, Filter(receipt=permit.id))
+        await self.ledger.current_signer()
         await handling.answer("\n".join(self._linked(receipts, handling.item.user)))
 
     def _linked(self, receipts: Sequence[Receipt], user: str) -> list[str]:
@@ -56,6 +58,6 @@ def _line(receipt: Receipt) -> str:
     by = people(receipt.approvers) or receipt.authority.get("by", "")
     decided = f" · decided by {by}" if receipt.approvers or receipt.authority.get("by") != "approval" else ""
     return (
-        f"`{receipt.id}` *{receipt.status}* {escape(receipt.summary)}{decided} · "
+        f"`{receipt.id}` *{receipt.status}* {inline(receipt.summary)}{decided} · "
         f"{moment(receipt.at.timestamp())}"
     )

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
@@ -40,6 +40,7 @@ class Call:
     active: ActiveRun
     key: str
     resumed: bool
+    _under_way: set[str] = field(default_factory=set)  # the permits that are in the gate just now
 
     @classmethod
     def named(cls, active: ActiveRun, name: str | int) -> "Call":
@@ -90,21 +91,28 @@ class Call:
         return output
 
     async def perform(self, permit: Permit, mutation: Mutation) -> Permit:
-        return await self.active.services.gate.perform(self.active.claim, permit, mutation)
+        self._under_way.add(permit.id)
+        try:
+            return await self.active.services.gate.perform(self.active.claim, permit, mutation)
+        finally:
+            self._under_way.discard(permit.id)
 
     async def settle(self, why_not_done: str = "Not attempted, because the step before it failed.") -> None:
+        """Closes what is left open. Its needs stay until the run ends, as a crash may offer it again."""
         async with self.active.change() as change:
             of_call = select(Permit).where(
-                Permit.thread_id == change.thread.id, Permit.call.startswith(self.key)
+                Permit.thread_id == change.thread.id,
+                Permit.call.startswith(self.key),
+                Permit.id.not_in(self._under_way),
             )
             permits = list(await change.session.scalars(of_call.order_by(Permit.position)))
             await self.active.services.approvals.settle(change, permits, why_not_done)
-            await blobs.drop(change.session, change.thread.id, NEEDS + self.key)
+            await blobs.drop(change.session, change.thread.id, f"{NEEDS}{self.key}file/")
 
     async def send_file(self, name: str, data: bytes) -> Permit:
         """A file for the thread needs no click, and has a receipt."""
         async with self.active.change() as change:
-            permit = await self._authorise_file(change, name, data)
+            permit = await self._authorise_file(change, "file", name, data)
         return await self.upload(permit)
 
     async def upload(self, permit: Permit) -> Permit:
@@ -116,8 +124,8 @@ class Call:
         of_call = select(Permit).filter_by(thread_id=self.active.thread.id, call=self.key + part)
         return list(await session.scalars(of_call.order_by(Permit.position, Permit.created_at)))
 
-    async def _authorise_file(self, change: Change, name: str, data: bytes) -> Permit:
-        permit = new_permit(self.active.run, f"{self.key}file", upload_action(name, data))
+    async def _authorise_file(self, change: Change, part: str, name: str, data: bytes) -> Permit:
+        permit = new_permit(self.active.run, self.key + part, upload_action(name, data))
         await blobs.put(change.session, change.thread.id, f"{NEEDS}{self.key}file/{name}", data)
         await self.active.services.journal.decide(change, permit, "approved", by_policy("file-to-thread"))
         return permit
@@ -146,7 +154,7 @@ class Call:
             for name, data in intended.needs.items():
                 await blobs.put(change.session, run.thread_id, f"{NEEDS}{self.key}{name}", data)
             for name, data in files.items():
-                await self._authorise_file(change, name, data)
+                await self._authorise_file(change, "exhibit", name, data)
             for permit in permits:
                 if card:
                     permit.card_id = card.id
@@ -159,7 +167,7 @@ class Call:
         """The card goes up only after its files have, and after the work that it is about has been saved."""
         active, services = self.active, self.active.services
         async with active.claim.read() as session:
-            files = await self._permits(session, "file")
+            files = await self._permits(session, "exhibit")
         for permit in files:
             if (permit := await self.upload(permit)).state != "succeeded":
                 async with active.change():

@@ -31,7 +31,10 @@ def require_sharing(policy: PolicyFile, public_url: str) -> None:
 
 @dataclass(frozen=True)
 class OpenShare(Mutation):
-    share: Share
+    """`page` is not stored yet, so a share that is never made leaves no copy behind."""
+
+    page: SharedPage
+    lifetime_seconds: int
     claim: Claim
     outbox: Outbox
     policy: PolicyFile
@@ -39,7 +42,7 @@ class OpenShare(Mutation):
 
     @property
     def action(self) -> Share:
-        return self.share
+        return Share(self.page.id, snapshot_digest(self.page.snapshot or {}), self.lifetime_seconds)
 
     async def check(self) -> None:
         require_sharing(self.policy, self.public_url)
@@ -47,11 +50,9 @@ class OpenShare(Mutation):
     async def apply(self, fence: Fence) -> Evidence:
         token = secrets.token_urlsafe(32)
         async with self.claim.change() as change:
-            page = await change.session.get_one(SharedPage, self.share.share)
-            if page.snapshot is None or snapshot_digest(page.snapshot) != self.share.sha256:
-                raise SaysoError("The copy is no longer the one that was approved. Ask to share again.")
+            page = await change.session.merge(self.page)
             page.token_sha256 = hashlib.sha256(token.encode()).hexdigest()
-            page.expires_at = time.time() + self.share.lifetime_seconds
+            page.expires_at = time.time() + self.lifetime_seconds
             link = f"{self.public_url}/s/{token}"
             blocks = [
                 section(f":link: <{link}|Shared copy of this conversation> (<{link}.md|as Markdown>)"),
@@ -63,8 +64,8 @@ class OpenShare(Mutation):
 
     async def find(self) -> Evidence | None:
         async with self.claim.read() as session:
-            page = await session.get_one(SharedPage, self.share.share)
-        return {"expires_at": int(page.expires_at)} if page.expires_at else None
+            page = await session.get(SharedPage, self.page.id)
+        return {"expires_at": int(page.expires_at)} if page and page.expires_at else None
 
 
 @dataclass(frozen=True)

@@ -15,13 +15,14 @@ from bot.gate.kinds.pull_request import OpenPullRequest
 from bot.gate.kinds.push import PushBranch
 from bot.gate.mutation import Mutation
 from bot.gate.perform import EXPLAINED
+from bot.receipts.query import run_entries
 from bot.runs.active import ActiveRun
 from bot.runs.calls import Answer, Call
 from bot.runs.checkout import NothingToPublish, Plan
 from bot.runs.proposal import Intended, Question
 from bot.runs.publish.card import publish_question
 from bot.runs.publish.draft import Draft, Wording, draft_publish
-from bot.runs.requests import instructors
+from bot.runs.requests import instructors, joined
 from bot.runs.saved import load_checkpoint, store_checkpoint
 from bot.runs.tools.pull_request import writer
 from bot.slack.api import SlackError
@@ -36,8 +37,7 @@ from policies.actions import Commit, PullRequest
 BY_PREFERENCE: Json = {"by": "preference", "approvers": []}
 DEFERRED = (
     "Accepted. The requester has a standing preference, so this will be published with no card "
-    "when you finish "
-    "this run. Give your final answer; Sayso will add the result to it."
+    "when you finish this run. Give your final answer; Sayso will add the result to it."
 )
 
 
@@ -132,7 +132,11 @@ async def publish_by_preference(active: ActiveRun, wording: Wording) -> ToolOutp
     """After a successful run. None if no preference applies to it."""
     publishing = Publishing(Call.named(active, "preference"), wording)
     if not publishing.call.resumed:
-        if not await _preferences(active):
+        async with active.claim.read() as session:
+            unheard = await joined(
+                session, active.run
+            )  # it would supersede a card, so it holds this back too
+        if unheard or not await _preferences(active):
             return None
         await active.workspace.save()
         if (
@@ -174,7 +178,11 @@ async def _preferences(active: ActiveRun) -> set[str]:
         user = await session.get(User, requester)
         others = await instructors(session, active.thread.id) - {requester}
         asked = await session.scalar(select(Card.id).filter_by(run_id=active.run.id, kind="publish").limit(1))
-    if not user or not (user.auto_push or user.auto_pr) or others or asked:
+        at_start = [entry["enabled"] for entry in await run_entries(session, active.run.id)]
+    # It must be on now, and on record in the run's own entry.
+    push = user and user.auto_push and any(enabled["auto_push"] for enabled in at_start)
+    pull = user and user.auto_pr and any(enabled["auto_pr"] for enabled in at_start)
+    if not (push or pull) or others or asked:
         return set()
     try:
         person = await active.services.slack.person(requester, rule.approvers or ())
@@ -182,7 +190,7 @@ async def _preferences(active: ActiveRun) -> set[str]:
         return set()
     if may_approve(person, rule, requester=requester):
         return set()
-    return {*(("commit", "push") if user.auto_push else ()), *(("pull_request",) if user.auto_pr else ())}
+    return {*(("commit", "push") if push else ()), *(("pull_request",) if pull else ())}
 
 
 def _done(permit: Permit, plan: Plan) -> str:

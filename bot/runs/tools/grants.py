@@ -74,6 +74,11 @@ class Grants:
         return permits
 
 
+def has_proxy(active: ActiveRun) -> bool:
+    """Only there can Sayso open one host and no other."""
+    return active.services.settings.sandbox == "bubblewrap"
+
+
 async def with_network(call: Call, permits: Sequence[Permit], egress: Egress, run: RunCommand) -> ToolOutput:
     """Runs the command inside each permit's opening, so that their intents come first and outcomes last."""
     if not permits:
@@ -88,7 +93,7 @@ async def with_network(call: Call, permits: Sequence[Permit], egress: Egress, ru
         return outputs[0]
     if permit.state == "failed":
         return ToolOutput(permit.evidence["error"], is_error=True)
-    return await with_network(call, permits[1:], egress, run)  # after a restart, to say what became of it
+    return await with_network(call, permits[1:], egress, run)  # a restart used this one up
 
 
 def _network(permit: Permit) -> Network:

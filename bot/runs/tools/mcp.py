@@ -14,7 +14,7 @@ from bot.runs.interrupts import Interrupted
 from bot.runs.proposal import Exhibit, Intended, Question
 from bot.runs.tools.sandboxed import output_of, refuse
 from bot.store.tables import Permit
-from policies import Allow, Refuse, decide_mcp
+from policies import Allow, Reason, Refuse, decide_mcp
 from policies.actions import McpCall
 
 
@@ -25,7 +25,12 @@ class McpToolCall:
     tool: MCPTool
 
     async def answer(self) -> Answer:
-        verdict = decide_mcp(self.tool.server, self.tool.remote_name, self.call.active.policy.rules())
+        policy = self.call.active.policy
+        verdict = decide_mcp(self.tool.server, self.tool.remote_name, policy.rules())
+        if self.tool.server not in policy.mcp:
+            verdict = Refuse(
+                (Reason("mcp-removed", f"An operator has removed the server {self.tool.server}."),)
+            )
         if isinstance(verdict, Refuse):
             return await refuse(self.call, verdict)
 
@@ -60,6 +65,7 @@ class McpToolCall:
     async def _run(self) -> ToolOutput:
         try:
             async with self.call.active.interrupt.during(repeatable=False):
+                await self.tool.connection.connect()  # if this fails, the call is known not to have been made
                 return await self.tool.run(self.request.arguments)
         except Interrupted:
             raise Unknowable("The run was stopped before the server answered.") from None

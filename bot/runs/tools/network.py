@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from agent.errors import ToolError
+from agent.sandboxes.addresses import is_public, literal, parse_authority
 from agent.tools.base import ToolOutput
 from bot.runs.calls import NEXT_COMMAND, Answer, Call
 from bot.runs.proposal import Exhibit, Intended, Question
-from bot.runs.tools.grants import Grants
+from bot.runs.tools.grants import Grants, has_proxy
 from bot.store.tables import Permit
 from policies import parse_host
 from policies.actions import Network
@@ -35,8 +36,17 @@ class NetworkRequest:
             return ToolOutput(
                 "This sandbox's network is not controlled by Sayso. Run the command that needs it."
             )
+        if not has_proxy(active):
+            raise ToolError(
+                "This sandbox has no network, and no approval can open it. Do without, or say what you lack."
+            )
         if not uncovered([*active.policy.network.allow, *self.grants.hosts], [host]):
             return ToolOutput(f"{host} is already allowed. Run your command.")
+        if (address := literal(parse_authority(host, 443)[0])) and not is_public(address):
+            raise ToolError(
+                f"{address} is a private or local address, which no approval can open. "
+                "Only an operator can, by listing it in network.allow."
+            )
         question = Question(
             "network",
             "Let the sandbox reach this host?",
@@ -44,7 +54,7 @@ class NetworkRequest:
             ("The sandbox could download from this host, and send it anything that is in the workspace.",),
             exhibits=(
                 Exhibit("Host", host, "host.txt"),
-                Exhibit("The agent's reason, in its own words", self.reason[:500], "reason.txt"),
+                Exhibit("The agent's reason, in its own words", self.reason, "reason.txt", 800),
             ),
             choices=CHOICES,
         )

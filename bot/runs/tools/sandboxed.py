@@ -15,21 +15,20 @@ from bot.gate.kinds.command import RunTool
 from bot.runs.calls import Answer, Call
 from bot.runs.interrupts import Interrupted
 from bot.runs.proposal import Exhibit, Intended, Question
-from bot.runs.tools.grants import Grants, with_network
+from bot.runs.tools.grants import Grants, has_proxy, with_network
 from bot.sandboxing.pool import Box
 from bot.slack.blocks import Post, section
 from bot.store.tables import Permit
-from policies import Allow, Ask, Refuse, Verdict, decide_tool
+from policies import Ask, Refuse, Verdict, decide_tool
 from policies.actions import Action, Bash, Network
 
 RUNS_CODE = ("bash", "python")
-REPEATABLE = ("read", "glob", "grep", "attach")
-LONG_INPUT = 4000  # characters; judging more than this would hold up other threads
+REPEATABLE = ("read", "glob", "grep", "attach", "use_skill")
 UNKNOWN = (
     "The outcome is unknown: this was interrupted, and was not run again. It may have done all, "
-    "some or none of "
-    "its work. Check before you repeat it."
+    "some or none of its work. Check before you repeat it."
 )
+NOT_ALLOWED = "not an allowed host"  # the one reason of the proxy's that an approval removes
 FOR_THIS_RUN = (("approve", "Approve once"), ("approve_run", "Approve for this run"))
 
 Execute = Callable[[Mapping[str, Any]], Awaitable[ToolOutput]]
@@ -48,16 +47,22 @@ class SandboxCall:
     grants: Grants
 
     async def answer(self) -> Answer:
+        call, tool = self.call, self.request.name
+        was_described = bool(await call.permits())
+        if call.resumed and not was_described and tool not in REPEATABLE:
+            await call.settle("The command that it was for was interrupted.")
+            return await _unknown(call, tool)  # it began unasked, whatever the verdict would be now
         verdict = await self._decide()
         if isinstance(verdict, Refuse):
-            return await refuse(self.call, verdict)
-        if isinstance(verdict, Allow) and not await self.call.permits():
-            network = await self._granted_network()
-            output = await with_network(self.call, network, self.box.egress, self._run_unasked)
-            if network:
-                await self.call.settle()
-            return output
-        return await self.call.gated(partial(self._describe, verdict), self._perform)
+            return await refuse(call, verdict)
+        if was_described or isinstance(verdict, Ask):
+            return await call.gated(partial(self._describe, verdict), self._perform)
+        await call.mark_started()
+        network = await self._granted_network()
+        output = await with_network(call, network, self.box.egress, self._run_unasked)
+        if network:
+            await call.settle()
+        return output
 
     async def _decide(self) -> Verdict:
         sandbox, request = self.box.sandbox, self.request
@@ -72,7 +77,7 @@ class SandboxCall:
             rules=rules,
             tmpdir=sandbox.tmpdir,
         )
-        return await asyncio.to_thread(decide) if len(self._action.command) > LONG_INPUT else decide()
+        return await asyncio.to_thread(decide)  # even a short command can expand to a great deal
 
     @property
     def _action(self) -> Bash:
@@ -85,7 +90,7 @@ class SandboxCall:
     async def _describe(self, verdict: Verdict) -> Intended:
         assert isinstance(verdict, Ask)
         action = self._action
-        hosts = verdict.hosts if self.box.sandbox.contained else ()
+        hosts = verdict.hosts if has_proxy(self.call.active) else ()
         actions: tuple[Action, ...] = (action, Network(hosts)) if hosts else (action,)
         if authority := self.grants.covering(action, hosts):
             return Intended(actions, authority)
@@ -96,17 +101,16 @@ class SandboxCall:
         exhibits = [Exhibit(f"{label}, in {action.cwd}", action.command, file)]
         if hosts:
             exhibits.append(Exhibit("Hosts that it may reach while it runs", "\n".join(hosts), "hosts.txt"))
-        reasons = tuple(dict.fromkeys(reason.sentence for reason in verdict.reasons))[:3]
+        reasons = tuple(dict.fromkeys(reason.sentence for reason in verdict.reasons))
         question = Question("command", heading, action.command, reasons, (), tuple(exhibits), FOR_THIS_RUN)
         return Intended(actions, question, shown={"rules": [reason.rule for reason in verdict.reasons]})
 
     async def _perform(self, permits: list[Permit]) -> ToolOutput:
         command, *network = permits
-        if command.state == "authorised":
-            self.call.active.check()
-            network += await self._granted_network()
-        else:
-            network += await self.call.permits("network")
+        if command.state != "authorised":  # it will not run now, so nothing is opened for it
+            return await self._run_approved(command)
+        self.call.active.check()
+        network += await self._granted_network()
         return await with_network(self.call, network, self.box.egress, partial(self._run_approved, command))
 
     async def _granted_network(self) -> list[Permit]:
@@ -118,9 +122,6 @@ class SandboxCall:
         return mutation.output or await output_of(self.call, self.request.name, permit)
 
     async def _run_unasked(self) -> ToolOutput:
-        if self.call.resumed and self.request.name not in REPEATABLE:
-            return await _unknown(self.call, self.request.name)
-        await self.call.mark_started()
         try:
             return await self._run()
         except SandboxLost:
@@ -139,12 +140,21 @@ class SandboxCall:
                 "The run was stopped, and this was killed with everything that it had started."
             ) from None
         if blocked := self.box.egress.take_blocked():
-            lines = [f"[Blocked connection to {target}: {reason}]" for target, reason in blocked.items()]
-            advice = (
-                "[If the task needs a blocked host, call request_network for it, then run the command again.]"
-            )
-            return replace(output, text="\n".join([output.text, *lines, advice]))
+            return replace(output, text="\n".join([output.text, *_blocked_lines(blocked)]))
         return output
+
+
+def _blocked_lines(blocked: Mapping[str, str]) -> list[str]:
+    lines = [f"[Blocked connection to {target}: {reason}]" for target, reason in blocked.items()]
+    if any(NOT_ALLOWED in reason for reason in blocked.values()):
+        return [
+            *lines,
+            "[If the task needs a blocked host, call request_network for it, then run the command again.]",
+        ]
+    return [
+        *lines,
+        "[No approval can open that. Only an operator can, by listing the address in network.allow.]",
+    ]
 
 
 async def refuse(call: Call, verdict: Refuse) -> ToolOutput:

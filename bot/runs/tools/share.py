@@ -1,5 +1,6 @@
 """`share`: a frozen copy of the conversation, at a link."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,9 +13,9 @@ from bot.runs.calls import Answer, Call
 from bot.runs.proposal import Exhibit, Intended, Question
 from bot.slack.text import plain_request
 from bot.slack.wording import count, span
-from bot.store.tables import InboxItem, Permit, SharedPage, StoredMessage, new_id
+from bot.store.tables import InboxItem, Json, Permit, SharedPage, StoredMessage, new_id
 from bot.web.snapshot import SharedTurn, build_snapshot, snapshot_digest
-from policies import from_json, mask_environment
+from policies import from_json
 from policies.actions import Share
 
 
@@ -32,7 +33,7 @@ class Sharing:
         if not turns:
             return ToolOutput("There is nothing to share yet: I have not worked on a request in this thread.")
         title = turns[0].requests[0].strip().partition("\n")[0]
-        snapshot = build_snapshot(title, turns, services.settings.secrets())
+        snapshot = await asyncio.to_thread(build_snapshot, title, turns, services.settings.secrets())
         life = active.policy.sharing.ttl.total_seconds()
         question = Question(
             "share",
@@ -41,11 +42,11 @@ class Sharing:
             (
                 f"Anyone who has the link can read it for {span(life)}, with no sign-in.",
                 f"They will see {count(len(turns), 'run')} as of now: the requests, who made them, "
-                "my answers and "
-                "the names of the tools that I used. They will not see commands, output, reasoning, files or "
-                "anyone's other messages. Likely secrets are masked.",
+                ""
+                "my answers and the names of the tools that I used. They will not see commands, output, "
+                "reasoning, files or anyone's other messages. Likely secrets are masked.",
             ),
-            exhibits=(Exhibit("What they will read", _transcript(turns), "shared.txt"),),
+            exhibits=(Exhibit("What they will read", _transcript(snapshot), "shared.txt"),),
         )
         action = Share(new_id("share"), snapshot_digest(snapshot), int(life))
         return Intended((action,), question, needs={"snapshot": json.dumps(snapshot).encode()})
@@ -55,18 +56,21 @@ class Sharing:
         action = from_json(permit.action)
         assert isinstance(action, Share)
         if permit.state == "authorised":
-            snapshot = json.loads(await self.call.need("snapshot"))
-            page = SharedPage(
-                id=action.share,
-                thread_id=permit.thread_id,
-                run_id=permit.run_id,
-                requester=permit.requester,
-                snapshot=snapshot,
-            )
-            async with active.change() as change:
-                await change.session.merge(page)
+            active.check()
+        page = SharedPage(
+            id=action.share,
+            thread_id=permit.thread_id,
+            run_id=permit.run_id,
+            requester=permit.requester,
+            snapshot=json.loads(await self.call.need("snapshot")),
+        )
         mutation = OpenShare(
-            action, active.claim, services.outbox, services.policy, services.settings.public_url
+            page,
+            action.lifetime_seconds,
+            active.claim,
+            services.outbox,
+            services.policy,
+            services.settings.public_url,
         )
         permit = await self.call.perform(permit, mutation)
         if permit.state != "succeeded":
@@ -103,8 +107,12 @@ class Sharing:
         return turns
 
 
-def _transcript(turns: list[SharedTurn]) -> str:
+def _transcript(snapshot: Json) -> str:
+    """From the snapshot itself, so that the card shows what the page will."""
     lines = []
-    for turn in turns:
-        lines += [*(f"{turn.speaker}: {request}" for request in turn.requests), f"Sayso: {turn.answer}", ""]
-    return mask_environment("\n".join(lines).strip())
+    for turn in snapshot["turns"]:
+        lines += [f"{turn['speaker']}: {request}" for request in turn["requests"]]
+        if turn["tools"]:
+            lines.append(f"Tools: {', '.join(tool['name'] for tool in turn['tools'])}")
+        lines += [f"Sayso: {turn['answer']}", ""]
+    return "\n".join(lines).strip()
