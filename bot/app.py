@@ -47,7 +47,8 @@ from policies import mask
 
 log = structlog.get_logger()
 
-LAST_WORDS_SECONDS = 5.0
+SAVING_SECONDS = 10.0  # at shutdown, for checkpoints and for messages that wait
+CLOSING_SECONDS = 3.0
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
@@ -71,16 +72,28 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         clicks = Clicks(services, requests, receipts)
         attend = Attend(services, {"mention": mentions, "click": clicks, "link": linking.poll}, budget)
         dispatcher = Dispatcher(services.threads, {"attend": attend, "advance": advance}, services.slack)
-        fleet = Fleet(services.threads, settings.worker_timeout.total_seconds())
+        fleet = Fleet(
+            services.threads,
+            settings.worker_timeout.total_seconds(),
+            partial(asyncio.to_thread, queues._register),
+        )
         budget.workers = lambda: fleet.size
 
         await fleet.beat()
         await queues.start(dispatcher.perform)
-        stack.push_async_callback(_drain, settings, advance, dispatcher, fleet, queues)
+        stack.push_async_callback(queues.stop)
+        stack.push_async_callback(_within, CLOSING_SECONDS, fleet.leave)
+        stack.callback(asyncio.create_task(fleet.keep_alive()).cancel)
+        stack.push_async_callback(_drain, settings, advance, dispatcher, fleet)
         await fleet.adopt()
-        await fleet.requeue(dispatcher.busy, overdue=0)
+        await fleet.requeue([job for job in await fleet.due() if job not in dispatcher.busy])
         housekeeping = Housekeeping(services, queues, pool, repositories, linking.release_held)
-        for routine in (services.progress.run(), fleet.watch(dispatcher.busy), housekeeping.run()):
+        for routine in (
+            services.progress.run(),
+            fleet.watch(dispatcher.busy),
+            housekeeping.run(),
+            linking.watch(),
+        ):
             stack.callback(asyncio.create_task(routine).cancel)
 
         home = Home(services.slack, services.database, policy, services.access)
@@ -153,21 +166,22 @@ async def _connect(
     return services, ledger, queues, budget
 
 
-async def _drain(
-    settings: Settings, advance: Advance, dispatcher: Dispatcher, fleet: Fleet, queues: DurableQueues
-) -> None:
+async def _drain(settings: Settings, advance: Advance, dispatcher: Dispatcher, fleet: Fleet) -> None:
     """Commands and writes get time to finish. Runs halt at their next step, and resume later."""
+
+    async def last_words() -> None:
+        at_rest = [id for id in advance.pool.awake if ("advance", id) not in dispatcher.busy]
+        await asyncio.gather(
+            *map(advance.put_to_sleep, at_rest),
+            *(dispatcher.perform(job, id) for job, id in await fleet.due() if job == "attend"),
+            return_exceptions=True,
+        )
+
     advance.interrupts.drain()
-    heartbeat = asyncio.create_task(fleet.keep_alive())
-    await dispatcher.close("advance", settings.drain_timeout.total_seconds())
-    for thread_id in [id for id in advance.pool.awake if ("advance", id) not in dispatcher.busy]:
-        await _within(LAST_WORDS_SECONDS, partial(advance.put_to_sleep, thread_id))
-    await dispatcher.close("attend", LAST_WORDS_SECONDS)
+    await dispatcher.close(settings.drain_timeout.total_seconds())
+    await _within(SAVING_SECONDS, last_words)
     await dispatcher.abandon()
-    await advance.pool.stop_all()
-    heartbeat.cancel()
-    await _within(LAST_WORDS_SECONDS, fleet.leave)
-    await queues.stop()
+    await _within(CLOSING_SECONDS, advance.pool.stop_all)
 
 
 async def _within(seconds: float, work: Callable[[], Awaitable[None]]) -> None:

@@ -1,8 +1,5 @@
 """What must work before the bot takes its first mention. Each failure names the setting and the fix."""
 
-import tempfile
-from pathlib import Path
-
 import structlog
 from sqlalchemy.exc import DBAPIError
 
@@ -44,13 +41,13 @@ async def check_sandbox(settings: Settings, policy: Policy) -> None:
             "SAYSO_SANDBOX=host gives no isolation: an approved command can do all that this user can"
         )
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            sandbox = make_sandbox(settings.sandbox, Path(scratch) / "sayso-check", policy)
-            if settings.sandbox in LOCAL:
-                try:
-                    await sandbox.start()
-                finally:
-                    await sandbox.destroy()
+        # Beside the real ones, so that it tries their disk, and a crash leaves nothing elsewhere.
+        sandbox = make_sandbox(settings.sandbox, settings.home / "workspaces" / "sayso-check", policy)
+        if settings.sandbox in LOCAL:
+            try:
+                await sandbox.start()
+            finally:
+                await sandbox.destroy()
     except AgentError as error:
         raise ConfigError(f"SAYSO_SANDBOX={settings.sandbox} cannot be used. {error}") from error
 

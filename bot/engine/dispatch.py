@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Protocol
 
 import structlog
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import InterfaceError, InternalError, OperationalError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from bot.slack.api import Slack, SlackError
@@ -15,13 +15,16 @@ from bot.store.threads import Change, Claim, Fenced, Job, Threads, due
 
 log = structlog.get_logger()
 
-STORAGE_ERRORS = (DBAPIError, PoolTimeout)
+# Those that waiting can cure. A statement that is refused for its content is a fault in Sayso instead.
+STORAGE_ERRORS = (OperationalError, InterfaceError, InternalError, PoolTimeout)
 SOON = 0.3  # waited for in place, since a durable timer is no more exact than this
-LONGEST_BACKOFF = 30.0
+FIRST_BACKOFF = 0.5
+LONGEST_BACKOFF = 15.0
 STORAGE_NOTICE = (
     ":warning: I cannot write to my database (the disk may be full, or the server unreachable), so I have "
     "stopped making changes. Nothing is lost: I will carry on from here when an operator has fixed it."
 )
+STORAGE_METADATA = {"event_type": "sayso_notice", "event_payload": {"key": "storage"}}
 
 
 class Work(Protocol):
@@ -43,27 +46,26 @@ class Dispatcher:
         self._closing = False
         self._abandoned = False
         self.busy: dict[tuple[Job, str], asyncio.Task[None]] = {}
-        self.stalled: set[tuple[Job, str]] = set()  # those that are waiting for the database
+        self._stalled: set[tuple[Job, str]] = set()  # those whose thread was told of a database failure
 
     async def perform(self, job: Job, thread_id: str) -> None:
         """Never raises: a job that fails is tried again, from what the tables say, until it works."""
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(thread=thread_id)
+        key = job, thread_id
+        while key in self.busy:  # the queue sees to this, but for a repair and the drain
+            await asyncio.wait([self.busy[key]])
         if self._abandoned or (self._closing and job == "advance"):
             return  # it stays due, so the next start or another worker takes it up
-        task = self.busy[job, thread_id] = asyncio.create_task(self._persist(job, thread_id))
-        try:
-            await asyncio.wait([task])
-        finally:
-            del self.busy[job, thread_id]
-            self.stalled.discard((job, thread_id))
+        task = self.busy[key] = asyncio.create_task(self._persist(job, thread_id))
+        task.add_done_callback(lambda _: (self.busy.pop(key), self._stalled.discard(key)))
+        await asyncio.wait([task])
 
-    async def close(self, job: Job, seconds: float) -> None:
-        """Waits for the running jobs of this kind, but no longer than `seconds`."""
+    async def close(self, seconds: float) -> None:
+        """Starts no more `advance` jobs, and waits for those that run, but no longer than `seconds`."""
         self._closing = True
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and any(kind == job for kind, _ in self.busy):
-            await asyncio.sleep(0.02)
+        if running := [task for (job, _), task in self.busy.items() if job == "advance"]:
+            await asyncio.wait(running, timeout=seconds)
 
     async def abandon(self) -> None:
         """Cancels what is left. To the tables this is the same as a crash."""
@@ -74,7 +76,7 @@ class Dispatcher:
             await asyncio.wait(tasks, timeout=5)
 
     async def _persist(self, job: Job, thread_id: str) -> None:
-        backoff, claim = 0.5, None
+        backoff, claim = FIRST_BACKOFF, None
         while True:
             try:
                 claim = await self._threads.claim(thread_id)
@@ -86,7 +88,7 @@ class Dispatcher:
                 return
             except STORAGE_ERRORS as error:
                 log.error("the database cannot be written, so nothing is being changed", cause=str(error))
-                if claim and backoff > 0.5:  # one dropped connection is not worth a message
+                if claim and backoff > FIRST_BACKOFF:  # one dropped connection is not worth a message
                     await self._say_stalled(job, claim)
             except Exception:
                 log.exception("a job failed and will be tried again", job=job)
@@ -97,7 +99,7 @@ class Dispatcher:
         work = self._work[job]
         while True:
             while await work.step(claim):
-                self.stalled.discard((job, claim.thread.id))
+                self._stalled.discard((job, claim.thread.id))
             # Whatever was committed before this lock is seen here; whatever comes after queues a new job.
             async with claim.change() as change:
                 at = await work.next_due(change)
@@ -112,8 +114,8 @@ class Dispatcher:
     async def _say_stalled(self, job: Job, claim: Claim) -> None:
         """The one message that cannot go through the outbox."""
         thread = claim.thread
-        already_said = any(id == thread.id for _, id in self.stalled)
-        self.stalled.add((job, thread.id))
+        already_said = any(id == thread.id for _, id in self._stalled)
+        self._stalled.add((job, thread.id))
         if not already_said:
             with contextlib.suppress(SlackError):
                 await self._slack.call(
@@ -121,5 +123,5 @@ class Dispatcher:
                     channel=thread.channel,
                     thread_ts=thread.ts,
                     text=STORAGE_NOTICE,
-                    metadata={"event_type": "sayso_notice", "event_payload": {"key": "storage"}},
+                    metadata=STORAGE_METADATA,
                 )

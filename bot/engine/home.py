@@ -1,6 +1,7 @@
 """SAYSO_HOME belongs to one process at a time."""
 
 import fcntl
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,6 +31,9 @@ def own_home(home: Path) -> Iterator[str]:
         file.seek(0)
         if not (worker := file.read().strip()):
             worker = new_id("worker")
-            file.write(worker)
-            file.flush()
+            try:
+                os.write(file.fileno(), worker.encode())
+                os.fsync(file.fileno())
+            except OSError as error:
+                raise ConfigError(f"SAYSO_HOME ({home}) cannot be written: {error.strerror}.") from error
         yield worker

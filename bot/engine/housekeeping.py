@@ -9,10 +9,11 @@ from datetime import UTC, datetime
 import structlog
 from sqlalchemy import select, update
 
+from bot.engine.leftovers import prune_queues
 from bot.engine.queues import DurableQueues
 from bot.sandboxing.pool import SandboxPool
 from bot.services import Services
-from bot.store.tables import SharedPage, Thread, WorkspaceRow
+from bot.store.tables import SharedPage, Thread, Worker, WorkspaceRow
 from github_ops import Repositories
 
 log = structlog.get_logger()
@@ -29,7 +30,14 @@ class Housekeeping:
     release_held: Callable[[], Awaitable[None]]
 
     async def run(self) -> None:
-        chores = (self._remove_orphans, self.release_held, self._erase_expired_shares, self._prune)
+        chores = (
+            self._let_go_of_moved,
+            self._remove_orphans,
+            self.release_held,
+            self._erase_expired_shares,
+            self._prune_git,
+            self._prune_workflows,
+        )
         while True:
             for chore in chores:
                 try:
@@ -37,6 +45,15 @@ class Housekeeping:
                 except Exception as error:
                     log.warning("a housekeeping chore failed, and will be tried again", cause=str(error))
             await asyncio.sleep(min(EVERY, self.services.policy.current.retention.workflows.total_seconds()))
+
+    async def _let_go_of_moved(self) -> None:
+        moved = select(Thread.id).where(
+            Thread.id.in_(list(self.pool.awake)), Thread.worker != self.services.threads.worker
+        )
+        async with self.services.database.read() as session:
+            ids = list(await session.scalars(moved))
+        for id in ids:
+            await self.pool.let_go(id)
 
     async def _remove_orphans(self) -> None:
         """A sandbox's name is stored before its folder is made, so the disk is listed first."""
@@ -56,9 +73,15 @@ class Housekeeping:
         async with self.services.database.transaction() as session:
             await session.execute(expired.values(snapshot=None))
 
-    async def _prune(self) -> None:
+    async def _prune_git(self) -> None:
         retention = self.services.policy.current.retention
         await self.repositories.prune(
             staging=retention.workspaces, mirrors=max(retention.mirrors, retention.workspaces)
         )
-        await self.queues.prune((datetime.now(UTC) - retention.workflows).isoformat())
+
+    async def _prune_workflows(self) -> None:
+        before = (datetime.now(UTC) - self.services.policy.current.retention.workflows).isoformat()
+        await self.queues.prune(before)
+        async with self.services.database.read() as session:
+            workers = {self.services.threads.worker, *await session.scalars(select(Worker.id))}
+        await prune_queues(workers, before)

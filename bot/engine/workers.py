@@ -1,28 +1,30 @@
 """Workers watching one another. A silent worker's threads move, and the move fences it off from them."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Collection
 
 import structlog
-from sqlalchemy import delete, or_, select
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import delete, select
 
+from bot.engine.fence import heartbeat
+from bot.engine.leftovers import cancel_dead_workflows
 from bot.store.tables import Thread, Worker
-from bot.store.threads import JOBS, Job, Threads, due
+from bot.store.threads import Job, Threads
 
 log = structlog.get_logger()
 
 BEATS_PER_TIMEOUT = 6
 ADOPTIONS_PER_BEAT = 50
-OVERDUE = 20.0  # seconds after which a job that never started is queued again
+OVERDUE_BEATS = 4  # after which a job that never started is queued again
 
 
 class Fleet:
-    def __init__(self, threads: Threads, timeout: float) -> None:
+    def __init__(self, threads: Threads, timeout: float, make_queues: Callable[[], Awaitable[None]]) -> None:
         self._threads = threads
         self._timeout = timeout
+        self._interval = timeout / BEATS_PER_TIMEOUT
+        self._make_queues = make_queues
         self._seen: dict[str, tuple[int, float]] = {}  # worker -> its beat, and when we first saw that
         self._last_beat = 0.0
         self.problem: str | None = None
@@ -31,36 +33,52 @@ class Fleet:
     def size(self) -> int:
         return len(self._seen) + 1
 
-    @property
-    def interval(self) -> float:
-        return self._timeout / BEATS_PER_TIMEOUT
-
     async def beat(self) -> None:
         """Shows that this worker lives, and strikes off those that have not for the whole timeout."""
-        me, database = self._threads.worker, self._threads.database
+        database = self._threads.database
         async with database.transaction() as session:
-            workers = {worker.id: worker for worker in await session.scalars(select(Worker))}
-            mine = workers.pop(me, None) or Worker(id=me)
-            mine.beat += 1
-            session.add(mine)
+            await heartbeat(self._threads, session)
+            others = list(await session.scalars(select(Worker).where(Worker.id != self._threads.worker)))
         now = time.monotonic()
         if now - self._last_beat > self._timeout / 2:  # we were away ourselves, and are no judge of silence
             self._seen.clear()
         self._last_beat = now
         earlier, self._seen = self._seen, {}
-        for worker in workers.values():
+        for worker in others:
             beat, since = earlier.get(worker.id, (None, now))
+            self._seen[worker.id] = worker.beat, since if beat == worker.beat else now
             if database.is_sqlite or (beat == worker.beat and now - since > self._timeout):
-                log.warning("a worker has gone silent; its threads will move", worker=worker.id)
-                async with database.transaction() as session:
-                    await session.execute(delete(Worker).filter_by(id=worker.id, beat=worker.beat))
-            else:
-                self._seen[worker.id] = worker.beat, since if beat == worker.beat else now
+                await self._strike_off(worker)
+
+    async def keep_alive(self) -> None:
+        """Apart from `watch`, which may wait for a row that a frozen worker has locked."""
+        while True:
+            await asyncio.sleep(self._interval)
+            try:
+                await self.beat()
+                self.problem = None
+            except Exception as error:
+                self.problem = "The database cannot be written."
+                log.error("the heartbeat failed", cause=str(error))
+
+    async def watch(self, busy: Collection[tuple[Job, str]]) -> None:
+        while True:
+            await asyncio.sleep(self._interval)
+            try:
+                await self.adopt()
+                late = await self.due(OVERDUE_BEATS * self._interval)
+                if stuck := [job for job in late if job not in busy]:
+                    log.warning("jobs are overdue, and will be queued again", jobs=len(stuck))
+                    await self._make_queues()
+                    await cancel_dead_workflows(self._threads.worker, stuck)
+                    await self.requeue(stuck)
+            except Exception as error:
+                log.warning("could not look for threads that need a worker", cause=str(error))
 
     async def adopt(self) -> None:
         """Takes over the threads that have work and no worker. Idle ones move when something happens."""
         now = time.time()
-        has_work = or_(Thread.attend_at <= now, Thread.advance_at <= now)
+        has_work = (Thread.attend_at <= now) | (Thread.advance_at <= now)
         orphans = select(Thread.id).where(has_work, Thread.worker.not_in(select(Worker.id)))
         async with self._threads.database.read() as session:
             ids = list(await session.scalars(orphans.limit(ADOPTIONS_PER_BEAT)))
@@ -68,43 +86,30 @@ class Fleet:
             async with self._threads.change(id) as change:
                 await self._threads.adopt_if_orphaned(change)
 
-    async def requeue(self, busy: Collection[tuple[Job, str]], overdue: float = OVERDUE) -> None:
-        """Queues again what is due and not running: after a drain, a restore or a lost workflow."""
-        before = time.time() - overdue
-        late = select(Thread).where(
-            Thread.worker == self._threads.worker,
-            or_(Thread.attend_at <= before, Thread.advance_at <= before),
-        )
+    async def due(self, for_seconds: float = 0.0) -> list[tuple[Job, str]]:
+        """This worker's jobs that have been due for that long, whether or not they are running."""
+        before = time.time() - for_seconds
+        ours = select(Thread.id).filter_by(worker=self._threads.worker)
         async with self._threads.database.read() as session:
-            threads = list(await session.scalars(late))
-        for thread in threads:
-            jobs = [
-                j for j in JOBS if (due(thread, j) or before + 1) <= before and (j, thread.id) not in busy
-            ]
-            if jobs:
-                async with self._threads.change(thread.id) as change:
-                    for job in jobs:
-                        change.reschedule(job, time.time())
+            attend = list(await session.scalars(ours.where(Thread.attend_at <= before)))
+            advance = list(await session.scalars(ours.where(Thread.advance_at <= before)))
+        return [*(("attend", id) for id in attend), *(("advance", id) for id in advance)]
 
-    async def watch(self, busy: Collection[tuple[Job, str]]) -> None:
-        while True:
-            await asyncio.sleep(self.interval)
-            try:
-                await self.beat()
-                await self.adopt()
-                await self.requeue(busy)
-                self.problem = None
-            except Exception as error:
-                self.problem = "The database cannot be written."
-                log.error("the heartbeat failed", cause=str(error))
-
-    async def keep_alive(self) -> None:
-        """While draining: takes no threads, and keeps others from taking those that are mid-write."""
-        while True:
-            with contextlib.suppress(DBAPIError):
-                await self.beat()
-            await asyncio.sleep(self.interval)
+    async def requeue(self, jobs: Collection[tuple[Job, str]]) -> None:
+        """For what has no workflow: after a drain, a restore or a failure inside DBOS."""
+        for job, id in jobs:
+            async with self._threads.change(id) as change:
+                change.reschedule(job, time.time())
 
     async def leave(self) -> None:
         async with self._threads.database.transaction() as session:
             await session.execute(delete(Worker).filter_by(id=self._threads.worker))
+
+    async def _strike_off(self, worker: Worker) -> None:
+        """Not if it has beaten since, and not yet if it froze in the middle of a beat."""
+        silent = select(Worker).filter_by(id=worker.id, beat=worker.beat).with_for_update(skip_locked=True)
+        async with self._threads.database.transaction() as session:
+            if row := await session.scalar(silent):
+                await session.delete(row)
+                log.warning("a worker has gone silent; its threads will move", worker=worker.id)
+                del self._seen[worker.id]

@@ -2,8 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 
 from agent.errors import AgentError
+from bot.engine.fence import fence
 from bot.errors import SaysoError
 from bot.gate.journal import Journal, OutcomeStatus
 from bot.gate.mutation import Evidence, Mutation, Rescoped, Unknowable
@@ -17,6 +19,8 @@ from policies import digest
 ATTEMPTS = 5
 LONGEST_WAIT = 60.0
 EXPLAINED = (SaysoError, GitHubError, AgentError)
+
+Outcome = tuple[OutcomeStatus, Evidence]
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,8 @@ class Gate:
             await self.journal.conclude(change, permit, status, evidence)
         return permit
 
-    async def _attempt(
-        self, claim: Claim, permit: Permit, mutation: Mutation
-    ) -> tuple[OutcomeStatus, Evidence]:
-        may_have_happened = permit.state == "started"
+    async def _attempt(self, claim: Claim, permit: Permit, mutation: Mutation) -> Outcome:
+        was_in_doubt = may_have_happened = permit.state == "started"
         attempt = 0
         while True:
             attempt += 1
@@ -54,14 +56,16 @@ class Gate:
                 if permit.state != "started" or permit.token != mutation.scope:
                     permit = await self._intend(claim, permit, mutation)
                 applying = True
-                return "succeeded", await mutation.apply(claim.confirm)
+                return "succeeded", await mutation.apply(partial(fence, claim))
             except Unknowable as error:
                 return "unknown", {"error": str(error)}
             except EXPLAINED as error:
                 may_have_happened |= applying and _leaves_doubt(error)
+                was_in_doubt |= may_have_happened
                 wait = _wait_before_retry(error, attempt)
                 if wait is None or attempt >= ATTEMPTS:
-                    return "unknown" if may_have_happened else "failed", {"error": str(error)}
+                    outcome: Outcome = "unknown" if may_have_happened else "failed", {"error": str(error)}
+                    return await _after_a_last_look(mutation, outcome) if was_in_doubt else outcome
                 await asyncio.sleep(wait)
 
     async def _intend(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
@@ -71,6 +75,15 @@ class Gate:
                 raise PermissionError(f"Receipt {permit.id} has been used.")
             await self.journal.intend(change, stored, mutation.scope)
         return stored
+
+
+async def _after_a_last_look(mutation: Mutation, outcome: Outcome) -> Outcome:
+    """An earlier attempt may have landed late, and be the very reason why this one was refused."""
+    try:
+        evidence = await mutation.find()
+    except EXPLAINED:
+        return "unknown", outcome[1]
+    return outcome if evidence is None else ("succeeded", evidence)
 
 
 def _leaves_doubt(error: Exception) -> bool:

@@ -23,6 +23,7 @@ from bot.runs.toolkit import Toolkit
 from bot.runs.workspace import Workspace
 from bot.sandboxing.pool import SandboxPool
 from bot.services import Services
+from bot.slack.progress import progress_key, working
 from bot.slack.text import escape
 from bot.store.tables import Permit, Run, WorkspaceRow
 from bot.store.threads import Change, Claim, Fenced
@@ -65,10 +66,13 @@ class Advance:
         return min(times, default=None)
 
     async def release(self, thread_id: str) -> None:
-        await self.pool.stop(thread_id)
+        await self.pool.let_go(thread_id)
 
     async def put_to_sleep(self, thread_id: str) -> None:
-        await self.workspace(await self.services.threads.claim(thread_id)).sleep()
+        try:
+            await self.workspace(await self.services.threads.claim(thread_id)).sleep()
+        except Fenced:
+            await self.release(thread_id)
 
     def workspace(self, claim: Claim) -> Workspace:
         return Workspace(self.services, self.pool, self.repositories, claim)
@@ -96,9 +100,22 @@ class Advance:
             try:
                 with telemetry.span("run", run=run_id, thread=claim.thread.id), telemetry.active_run():
                     if ending := await self._conduct(active):
-                        await end(active, self.requests, ending)
+                        await self._end(active, ending)
             finally:
                 await reporter.close()
+
+    async def _end(self, active: ActiveRun, ending: Ending) -> None:
+        """An answer that cannot be stored would otherwise be asked of the model again, for ever."""
+        try:
+            await end(active, self.requests, ending)
+        except (Fenced, *STORAGE_ERRORS):
+            raise
+        except Exception:
+            async with active.change():
+                pass
+            if active.run.state == "ended":
+                raise
+            await end(active, self.requests, _fault(active))
 
     async def _conduct(self, active: ActiveRun) -> Ending | None:
         """None if the run has parked, or is left for the next start."""
@@ -122,21 +139,39 @@ class Advance:
         except (Fenced, *STORAGE_ERRORS):
             raise
         except Exception:
-            log.exception("a run failed")
-            remark = (
-                "This failed through a fault in Sayso. The work is kept, and the log has it under "
-                f"`{active.run.id}`."
-            )
-            return Ending("failed", remark=remark)
+            return _fault(active)
 
     async def _wait_for_turn(self, active: ActiveRun) -> None:
         if active.run.ending and not await _was_cut_short(active):
             raise Interrupted
-        if not active.run.started_at:
-            async with active.interrupt.during(repeatable=True):
-                await self.slots.wait(
-                    lambda place: active.reporter.status(f"Busy: you are number {place} in the queue.")
-                )
+        if active.run.started_at:
+            return
+        shown = 0
+        with self.slots.line_up(active.run.due_at) as ticket:
+            while place := self.slots.place(ticket):
+                if place != shown:
+                    await self._show_place(active, place, first=not shown)
+                    shown = place
+                async with active.interrupt.during(repeatable=True):
+                    await ticket.moved.wait()
+
+    async def _show_place(self, active: ActiveRun, place: int, *, first: bool) -> None:
+        """The first goes through the outbox, since live updates are scarce just when the bot is busy."""
+        status = f"Busy: you are number {place} in the queue."
+        if first:
+            async with active.change() as change:
+                post = working(active.run.id, status)
+                await self.services.outbox.put(change, progress_key(active.run.id), post)
+        else:
+            active.reporter.status(status)
+
+
+def _fault(active: ActiveRun) -> Ending:
+    log.exception("a run failed")
+    remark = (
+        f"This failed through a fault in Sayso. The work is kept, and the log has it under `{active.run.id}`."
+    )
+    return Ending("failed", remark=remark)
 
 
 async def _was_cut_short(active: ActiveRun) -> bool:

@@ -1,39 +1,51 @@
 """The limit on how many runs this worker starts at once. First come, first served."""
 
 import asyncio
+import bisect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Ticket:
+    since: float
+    moved: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Slots:
     def __init__(self, limit: Callable[[], int]) -> None:
         self._limit = limit
-        self._waiting: list[asyncio.Event] = []
-        self.taken = 0
+        self._waiting: list[Ticket] = []
+        self._taken = 0
 
-    async def wait(self, show_place: Callable[[int], None]) -> None:
-        """Returns when a slot is free. Enter `hold` before awaiting anything else."""
-        me = asyncio.Event()
-        self._waiting.append(me)
+    @contextmanager
+    def line_up(self, since: float) -> Iterator[Ticket]:
+        """Once the ticket's `place` is 0, leave the block and enter `hold` before awaiting anything."""
+        ticket = Ticket(since)
+        bisect.insort(self._waiting, ticket, key=lambda each: each.since)
         try:
-            while (place := self._waiting.index(me) + 1) > self._limit() - self.taken:
-                show_place(place)
-                await me.wait()
-                me.clear()
+            yield ticket
         finally:
-            self._waiting.remove(me)
+            self._waiting.remove(ticket)
             self._nudge()
+
+    def place(self, ticket: Ticket) -> int:
+        """From 1, or 0 if a slot is free for it. `ticket.moved` is set when that may have changed."""
+        ticket.moved.clear()
+        free = max(self._limit() - self._taken, 0)
+        return max(self._waiting.index(ticket) + 1 - free, 0)
 
     @contextmanager
     def hold(self) -> Iterator[None]:
         """A run that resumes after a click holds one without waiting: someone is watching for its result."""
-        self.taken += 1
+        self._taken += 1
         try:
             yield
         finally:
-            self.taken -= 1
+            self._taken -= 1
             self._nudge()
 
     def _nudge(self) -> None:
-        for waiter in self._waiting:
-            waiter.set()
+        for ticket in self._waiting:
+            ticket.moved.set()

@@ -2,17 +2,18 @@
 
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 
 import structlog
 from sqlalchemy import select, update
 
 from agent.errors import SandboxError
+from bot.engine.fence import fence
 from bot.gate.approvals import pending_card
 from bot.gate.journal import by_policy, new_permit
 from bot.gate.kinds.cloud_sandbox import ChangeCloudSandbox
 from bot.gate.perform import EXPLAINED
-from bot.runs.checkout import Checkout, Checkpoint
+from bot.runs.checkout import Checkout, Checkpoint, NeedsRebuild
 from bot.runs.interrupts import Interrupt
 from bot.runs.saved import load_checkpoint, store_checkpoint
 from bot.sandboxing.backends import LOCAL, MIRROR_MOUNT
@@ -29,14 +30,14 @@ log = structlog.get_logger()
 
 UPLOADS = "upload/"
 COMMAND_KINDS = ("command", "network")
-LOST_WITH_CODE = (
-    "The sandbox was lost, and is being rebuilt from the last checkpoint, taken when a run last "
-    "paused or ended. "
-    "Edits made since then, files that git ignores, other temporary files and running processes are gone."
+LOST = "The sandbox was lost."
+EXPIRED = "The sandbox and the thread's uploads were cleaned up, because they had long gone unused."
+REBUILT_WITH_CODE = (
+    "The sandbox is being rebuilt from the last checkpoint, taken when a run last paused or ended. "
+    "Edits made since "
+    "then, files that git ignores, other temporary files and running processes are gone."
 )
-LOST_WITHOUT_CODE = (
-    "The sandbox was lost, and is being rebuilt. Files made in it and running processes are gone."
-)
+REBUILT_EMPTY = "The sandbox is being rebuilt. Files made in it and running processes are gone."
 
 
 class Workspace:
@@ -66,10 +67,14 @@ class Workspace:
 
     async def ready(self, interrupt: Interrupt) -> Box:
         """The running sandbox: the one that is awake, or woken, or built from the checkpoint."""
+        if self._checked and self._pool.backend in LOCAL and not await self._checked.sandbox.exists():
+            self.doubt()  # only here is looking cheap enough to do each time
         if self._checked is None:
             row = await self._row()
-            box = await self._existing(row)
-            self._checked = await self._wake(box, row) if box else await self._build(row, interrupt)
+            with suppress(NeedsRebuild):
+                if box := await self._existing(row):
+                    self._checked = await self._wake(box, row)
+            self._checked = self._checked or await self._build(row, interrupt)
         return self._checked
 
     async def touch(self, change: Change) -> None:
@@ -88,7 +93,7 @@ class Workspace:
             return
         if (box := self._pool.awake.get(self._claim.thread.id)) is None:
             row = await self._row()
-            if row.state not in ("ready", "saving") or not (left_awake := await self._existing(row)):
+            if row.state == "asleep" or not (left_awake := await self._existing(row)):
                 return
             box = await self._wake(left_awake, row)
         async with box.saving:
@@ -96,7 +101,8 @@ class Workspace:
                 before = await load_checkpoint(change.session, change.thread)
             after = None
             try:
-                saved = await self.checkout().checkpoint(box.sandbox, before)
+                async with self._unless_ruined(box):
+                    saved = await self.checkout().checkpoint(box.sandbox, before)
                 after, self.warnings = saved.state, saved.warnings
             finally:
                 async with self._transition("ready") as (change, _):
@@ -120,13 +126,18 @@ class Workspace:
 
     async def align(self) -> None:
         if box := self._pool.awake.get(self._claim.thread.id):
-            await self.checkout().align(box.sandbox, await self.stored())
+            await self._align(box)
 
     async def sleep(self) -> None:
         row = await self._row()
+        if not row.built:  # a crash cut its start short
+            await self._abandon_start(row)
+            return
         await self.try_save()
         with _logged("the sandbox could not be stopped"):
-            if box := self._pool.awake.pop(row.thread_id, None) or await self._existing(row):
+            if box := self._pool.awake.get(row.thread_id) or await self._existing(row):
+                await fence(self._claim)
+                self._pool.awake.pop(row.thread_id, None)
                 await box.sandbox.stop()
         await self._enter("asleep")
 
@@ -194,10 +205,13 @@ class Workspace:
         try:
             await box.sandbox.start()
             if self._claim.thread.lineage:
-                await self.checkout().align(box.sandbox, await self.stored())
-        except EXPLAINED:
-            await box.sandbox.stop()
-            await self._enter("asleep")
+                await self._align(box)
+        except BaseException as error:
+            if self._pool.backend in LOCAL or isinstance(error, EXPLAINED):
+                with _logged("the sandbox could not be stopped"):
+                    await box.sandbox.stop()
+            if isinstance(error, EXPLAINED):  # `asleep` would say that it has nothing left to save
+                await self._enter("asleep" if row.state == "asleep" else "ready")
             raise
         self._pool.awake[row.thread_id] = box
         await self._enter("ready")
@@ -208,7 +222,7 @@ class Workspace:
         box = await self._open(self._pool.new_name(old.thread_id), self._pool.backend)
         async with self._transition("starting") as (change, row):
             if row.built:
-                await self._tell_of_loss(change)
+                await self._tell_of_loss(change, expired=row.name is None)
             row.name, row.backend, row.built, row.used_at = box.name, self._pool.backend, False, time.time()
         try:
             if row.backend not in LOCAL:
@@ -217,14 +231,31 @@ class Workspace:
                 await box.sandbox.start()
             await self._fill(box, interrupt)
         except Exception:
-            await self._discard(row, box)
-            async with self._transition("absent") as (_, row):
-                row.name = None
+            await self._abandon_start(row, box)
             raise
         self._pool.awake[row.thread_id] = box
         async with self._transition("ready") as (_, row):
             row.built, row.used_at = True, time.time()
         return box
+
+    async def _abandon_start(self, row: WorkspaceRow, box: Box | None = None) -> None:
+        await self._discard(row, box)
+        async with self._transition("absent") as (_, row):
+            row.name = None
+
+    async def _align(self, box: Box) -> None:
+        async with self._unless_ruined(box):
+            await self.checkout().align(box.sandbox, await self.stored())
+
+    @asynccontextmanager
+    async def _unless_ruined(self, box: Box) -> AsyncIterator[None]:
+        """A sandbox whose checkout is past repair is deleted, and so counts as lost from then on."""
+        try:
+            yield
+        except NeedsRebuild:
+            self.doubt()
+            await self._discard(await self._row(), box)
+            raise
 
     async def _fill(self, box: Box, interrupt: Interrupt) -> None:
         """The operator's `setup` runs on the base commit, before anything that the agent wrote is back."""
@@ -267,8 +298,10 @@ class Workspace:
                     change, f":warning: {escape(problem)} `sayso doctor` shows its output."
                 )
 
-    async def _tell_of_loss(self, change: Change) -> None:
-        loss = LOST_WITH_CODE if change.thread.lineage else LOST_WITHOUT_CODE
+    async def _tell_of_loss(self, change: Change, *, expired: bool) -> None:
+        loss = (
+            f"{EXPIRED if expired else LOST} {REBUILT_WITH_CODE if change.thread.lineage else REBUILT_EMPTY}"
+        )
         change.note(loss)
         self._services.outbox.say(change, f":warning: {loss}")
         await self._retire_commands(change)

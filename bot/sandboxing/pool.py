@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agent.sandboxes import Sandbox
 from bot.config import PolicyFile, Settings
-from bot.sandboxing.backends import make_sandbox
+from bot.sandboxing.backends import LOCAL, make_sandbox
 from bot.sandboxing.egress import Egress
 
 
@@ -48,6 +48,13 @@ class SandboxPool:
     async def stop(self, thread_id: str) -> None:
         if box := self.awake.pop(thread_id, None):
             await box.sandbox.stop()
+
+    async def let_go(self, thread_id: str) -> None:
+        """For a thread that has moved. A cloud sandbox is left running, since it is the new worker's now."""
+        if self.backend in LOCAL:
+            await self.stop(thread_id)
+        else:
+            self.awake.pop(thread_id, None)
 
     async def stop_all(self) -> None:
         await asyncio.gather(*map(self.stop, list(self.awake)), return_exceptions=True)

@@ -8,6 +8,7 @@ import structlog
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
+from bot.engine.fence import fence
 from bot.slack.api import Slack, SlackError
 from bot.slack.blocks import Post
 from bot.slack.progress import UpdateBudget
@@ -67,6 +68,7 @@ class Delivery:
         thread = claim.thread
         async with claim.change() as change:
             (await change.session.get_one(OutboxItem, item.id)).attempts += 1
+        await fence(claim)
         if post.private_to:
             await self.slack.call(
                 "chat.postEphemeral",
@@ -91,7 +93,7 @@ class Delivery:
 
     async def _update(self, claim: Claim, item: OutboxItem, post: Post) -> None:
         self.budget.spend()
-        await claim.confirm()
+        await fence(claim)
         channel = post.channel or claim.thread.channel
         await self.slack.call("chat.update", channel=channel, ts=item.ts, text=post.text, blocks=post.blocks)
 
@@ -135,6 +137,8 @@ class Delivery:
             elif post.kind == "card" and not item.ts:
                 await self.on_refused_card(change, item.key, error)
                 item.delivered = item.revision
+            elif item.revision != sent.revision:
+                pass  # what was refused is out of date, and the new version gets its own try
             elif error.code in _BAD_BLOCKS and post.blocks:
                 item.body = asdict(replace(post, blocks=[]))
             else:

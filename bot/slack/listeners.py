@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import re
+from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
@@ -12,6 +14,7 @@ from slack_bolt.authorization import AuthorizeResult
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
+from bot.engine.dispatch import STORAGE_ERRORS, STORAGE_METADATA
 from bot.errors import SaysoError
 from bot.slack.api import Slack
 from bot.store.tables import Card, InboxItem, InboxKind, Json, Run, SharedPage, Thread
@@ -22,6 +25,14 @@ log = structlog.get_logger()
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
 _KEPT_FIELDS = ("ts", "text", "files", "attachments")
 _BUTTON_TARGETS: dict[str, type[Card | Run | SharedPage]] = {"card": Card, "run": Run, "share": SharedPage}
+_CANNOT_WRITE = ":warning: I cannot write to my database (the disk may be full, or the server unreachable)"
+MENTION_NOT_STORED = (
+    f"{_CANNOT_WRITE}, so I have not taken this request. Slack offers it to me again for five minutes. If I "
+    "have not started by then, mention me again once an operator has fixed it."
+)
+CLICK_NOT_STORED = (
+    f"{_CANNOT_WRITE}, so your click was not recorded. Click again once an operator has fixed it."
+)
 
 
 @dataclass
@@ -31,6 +42,7 @@ class Listeners:
     show_home: Callable[[str], Awaitable[None]]
     count_event: Callable[[str], None]
     _background: set[asyncio.Task[None]] = field(default_factory=set)
+    _told_not_stored: deque[str] = field(default_factory=lambda: deque(maxlen=1000))
 
     def app(self, signing_secret: str) -> AsyncApp:
         quiet = logging.getLogger("slack_bolt")
@@ -60,22 +72,50 @@ class Listeners:
             return
         channel, ts = event["channel"], event["ts"]
         if (is_direct or event["type"] == "app_mention") and not event.get("edited"):
-            self._in_background(self._react(channel, ts))
+            self._say("reactions.add", channel=channel, timestamp=ts, name="eyes")
         kept = {name: event[name] for name in _KEPT_FIELDS if name in event}
         kept["external"] = bool(body.get("is_ext_shared_channel"))
         root = event.get("thread_ts") or ts
         new = Thread(id=thread_id(channel, root), channel=channel, ts=root, worker=self.threads.worker)
-        await self._store(new.id, f"{channel}:{ts}", "mention", event["user"], kept, new)
+        key = f"{channel}:{ts}"
+        try:
+            await self._store(new.id, key, "mention", event["user"], kept, new)
+        except STORAGE_ERRORS:
+            if key not in self._told_not_stored:
+                self._told_not_stored.append(key)
+                self._say(
+                    "chat.postMessage",
+                    channel=channel,
+                    thread_ts=root,
+                    text=MENTION_NOT_STORED,
+                    metadata=STORAGE_METADATA,
+                )
+            raise  # with no acknowledgement, Slack sends it again
 
     async def on_click(self, ack: AsyncAck, body: Json, action: Json) -> None:
-        user, value = body["user"]["id"], str(action.get("value", ""))
+        user, place = body["user"]["id"], body.get("container") or {}
+        try:
+            await self._store_click(user, action, place)
+        except STORAGE_ERRORS:
+            channel, root = place.get("channel_id"), place.get("thread_ts")
+            self._say("chat.postEphemeral", channel=channel, thread_ts=root, user=user, text=CLICK_NOT_STORED)
+            raise
+        await ack()
+
+    async def _store_click(self, user: str, action: Json, place: Json) -> None:
+        value = str(action.get("value", ""))
         if table := _BUTTON_TARGETS.get(value.partition("_")[0]):
             async with self.threads.database.read() as session:
                 thread = await session.scalar(select(table.thread_id).where(table.id == value))
             if thread:
                 key = f"{user}:{action.get('action_ts')}:{action['action_id']}:{value}"
-                await self._store(thread, key, "click", user, {"button": action["action_id"], "value": value})
-        await ack()
+                click = {
+                    "button": action["action_id"],
+                    "value": value,
+                    "channel": place.get("channel_id"),
+                    "message": place.get("message_ts"),
+                }
+                await self._store(thread, key, "click", user, click)
 
     async def on_home(self, event: Json) -> None:
         if event.get("tab") == "home":
@@ -101,10 +141,10 @@ class Listeners:
             new = None
             await store()
 
-    async def _react(self, channel: str, ts: str) -> None:
-        await self.slack.call("reactions.add", channel=channel, timestamp=ts, name="eyes")
+    def _say(self, method: str, **arguments: Any) -> None:
+        self._in_background(self.slack.call(method, **arguments))
 
-    def _in_background(self, work: Awaitable[None]) -> None:
+    def _in_background(self, work: Awaitable[object]) -> None:
         async def best_effort() -> None:
             try:
                 await work
