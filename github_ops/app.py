@@ -117,6 +117,20 @@ class GitHubApp:
     async def installations(self) -> list[Installation]:
         return [_installation(item) async for item in self.api.pages("/app/installations", self._signed())]
 
+    async def repositories(self) -> list[str]:
+        """GitHub lists them only for a token that spans an installation. It can read metadata alone."""
+        names = []
+        for installation in await self.installations():
+            if installation.suspended:
+                continue
+            token = await self._request_token(installation.id, {"permissions": {"metadata": "read"}})
+            try:
+                listed = self.api.pages("/installation/repositories", token, "repositories")
+                names += [repository["full_name"] async for repository in listed]
+            finally:
+                await self.api.repeatable("DELETE", "/installation/token", token)
+        return names
+
     async def installation(self, repo: str) -> Installation:
         """What the App has been granted on `repo`, as of now. Raises `NotInstalled`."""
         try:

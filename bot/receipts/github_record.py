@@ -45,21 +45,6 @@ def began(receipt: Receipt) -> datetime:
     return datetime.fromisoformat(intents[0]["at"]) if intents else receipt.at
 
 
-async def installed_repositories(github: GitHubApp) -> list[str]:
-    """GitHub lists them only for a token that spans the installation. It can read names and nothing else."""
-    names = []
-    for installation in await github.installations():
-        if installation.suspended:
-            continue
-        token = await github._request_token(installation.id, {"permissions": {"metadata": "read"}})
-        try:
-            listed = github.api.pages("/installation/repositories", token, "repositories")
-            names += [repository["full_name"] async for repository in listed]
-        finally:
-            await github.api.repeatable("DELETE", "/installation/token", token)
-    return names
-
-
 async def writes_in(github: GitHubApp, repo: str, since: datetime | None, commented: set[int]) -> list[Write]:
     """Oldest first within each kind. `commented` are pull requests that receipts say have a comment."""
     reads, login = Reads(github), (await github.identity()).login

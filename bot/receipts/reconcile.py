@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from bot.receipts.draft import Draft
-from bot.receipts.github_record import Write, began, installed_repositories, writes_in
+from bot.receipts.github_record import Write, began, writes_in
 from bot.receipts.ledger import Ledger
 from bot.receipts.query import Filter, receipts_of, repositories
 from bot.receipts.receipt import Json, Receipt, visible
@@ -67,7 +67,7 @@ async def reconcile(
 ) -> Report:
     """Covers the App's repositories, and any others in which a receipt claims a write."""
     report, now = Report(), now or datetime.now(UTC)
-    installed = {name.lower() for name in ([repo] if repo else await installed_repositories(github))}
+    installed = {name.lower() for name in ([repo] if repo else await github.repositories())}
     async with database.read() as session:
         names = installed if repo else installed.union(await repositories(session))
     wide = since and since - _MARGIN

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from sqlalchemy import bindparam, select
+
 from agent.messages import Usage
 from bot.config import Policy, RepoPolicy
 from bot.runs.conversation import Conversation
@@ -14,6 +16,8 @@ from bot.sandboxing.pool import Box
 from bot.services import Services
 from bot.store.tables import Run, Thread
 from bot.store.threads import Change, Claim
+
+_RUN = select(Run).where(Run.id == bindparam("id"))  # built once: it is run twice in every step
 
 
 @dataclass
@@ -52,7 +56,7 @@ class ActiveRun:
     async def change(self) -> AsyncIterator[Change]:
         """The thread's transaction, which also stores the conversation and what it cost."""
         async with self.claim.change() as change:
-            run = self.run = await change.session.get_one(Run, self.run.id)
+            run = self.run = (await change.session.scalars(_RUN, {"id": self.run.id})).one()
             for usage in self._unsaved_usage:
                 run.steps += 1
                 run.tokens += usage.input_tokens + usage.output_tokens

@@ -9,6 +9,8 @@ from agent.messages import Message, ToolResult, dump_message, load_message, unan
 from bot.store.tables import Json, StoredMessage
 from bot.store.threads import Change, Claim
 
+_INSERT = insert(StoredMessage.metadata.tables[StoredMessage.__tablename__])
+
 
 class Conversation:
     """New messages wait for the run's next transaction, which always comes before anything acts on them."""
@@ -47,7 +49,7 @@ class Conversation:
 
     async def flush(self, change: Change) -> None:
         if self._unsaved:
-            await change.session.execute(insert(StoredMessage.__table__), self._unsaved)  # type: ignore[arg-type]
+            await change.session.execute(_INSERT, self._unsaved)
             change.after_commit.append(self._unsaved.clear)
         if self._history_from is not None:
             change.thread.history_from = self._history_from

@@ -7,7 +7,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.store.database import Database
@@ -16,6 +16,8 @@ from bot.store.tables import Thread, Worker
 # `attend` is the quick work (inbox, timers of cards, outbox); `advance` is the long work (runs, workspace).
 Job = Literal["attend", "advance"]
 JOBS: tuple[Job, ...] = ("attend", "advance")
+# Built once, since every change starts with it and building it costs as much as running it.
+_LOCK_THREAD = select(Thread).where(Thread.id == bindparam("id")).with_for_update()
 
 
 class Fenced(Exception):
@@ -84,7 +86,7 @@ class Threads:
     async def change(self, id: str, *, new: Thread | None = None) -> AsyncIterator[Change]:
         """For any worker. `new` is stored if the thread is not known yet."""
         async with self.database.transaction() as session:
-            thread = await session.get(Thread, id, with_for_update=True) or new
+            thread = await session.scalar(_LOCK_THREAD, {"id": id}) or new
             if thread is None:
                 raise LookupError(f"There is no thread {id}.")
             session.add(thread)

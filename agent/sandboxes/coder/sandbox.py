@@ -12,7 +12,7 @@ from agent.errors import SandboxError
 from agent.sandboxes.client import BOOTSTRAP, CommandClient, encode_environment
 from agent.sandboxes.cloud_python import CloudPython
 from agent.sandboxes.coder.terminal import Terminal
-from agent.sandboxes.daytona.probe import NetworkProbe
+from agent.sandboxes.network_probe import NetworkProbe
 from agent.sandboxes.served import ServedSandbox
 
 # Kept from commands so that they do not end up in a model's context by accident. This is no boundary:
