@@ -1,4 +1,4 @@
-"""Whether Daytona really blocks a sandbox's network. Some tiers accept the request and do not."""
+"""Whether a cloud really blocks a sandbox's network. Some accept the request and do not."""
 
 import asyncio
 
@@ -20,7 +20,8 @@ class NetworkProbe:
             ]
         except ValueError:
             raise SandboxError(
-                f"The network probe (DAYTONA_NETWORK_PROBE) is {targets!r}. Write it as host:port,host:port."
+                f"The network probe (DAYTONA_NETWORK_PROBE or CODER_NETWORK_PROBE) is {targets!r}. "
+                "Write it as host:port,host:port."
             ) from None
 
     async def blocked(self, client: CommandClient) -> bool:

@@ -15,6 +15,8 @@ from openpyxl import load_workbook
 from playwright.async_api import async_playwright, expect
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+# scripts/check-install names a copy that is installed outside the checkout.
+SAYSO = [os.environ["INSTALLED_SAYSO"]] if "INSTALLED_SAYSO" in os.environ else [sys.executable, "-m", "bot"]
 PATIENCE = 90_000
 HOSTILE = "<img src=x onerror=alert(1)> & <b>bold</b>"
 
@@ -32,7 +34,7 @@ async def demo(folder, *options):
     (folder / ".env").write_text("SAYSO_DATABASE_URL=wrong\n")
     own = {"SLACK_BOT_TOKEN": "wrong", "SAYSO_CONFIG": "/absent.toml", "SAYSO_SIGNING_KEY": "wrong"}
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "bot", "demo", "--port", "0", "--no-browser", *options),
+        *(*SAYSO, "demo", "--port", "0", "--no-browser", *options),
         cwd=folder,
         env={"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(scratch), **own},
         stdout=subprocess.PIPE,
