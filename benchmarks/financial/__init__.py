@@ -1,0 +1,1 @@
+"""Three finance tasks on a messy workbook, run against several models. See docs/model-benchmark.md."""
