@@ -2,6 +2,7 @@
 
 A fork's /proc/PID/environ shows the server's environment rather than its own, so a test that looks
 there, or that times a start, should use a plain subprocess: `World()` with no fork server.
+FORK_PRELUDE=module:function in a fork's environment is called in the fork, before the command.
 """
 
 import asyncio
@@ -153,6 +154,8 @@ def _become_sayso(arguments, env, cwd, streams):
         tempfile.tempdir = None
         sys.argv = ["sayso", *arguments]
         gc.enable()
+        if prelude := os.environ.pop("FORK_PRELUDE", None):
+            pkgutil.resolve_name(prelude)()
         importlib.import_module("bot.cli").main()
         code = 0
     except SystemExit as ending:

@@ -53,6 +53,7 @@ class World:
     enterprise  GitHub's REST under /api/v3
     start       whether to start the workers on entry
     check       whether to end with `assert_ledgers_match_receipts` and `assert_slack_is_undisturbed`
+    faults      an injector to use in place of a plain `Faults`
     """
 
     def __init__(
@@ -67,8 +68,9 @@ class World:
         enterprise=False,
         start=True,
         check=True,
+        faults=None,
     ):
-        self.faults, self.clock, self.playbook = Faults(), Clock(), Playbook()
+        self.faults, self.clock, self.playbook = faults or Faults(), Clock(), Playbook()
         shared, app = {"faults": self.faults, "clock": self.clock}, _manifest()
         scopes, events = (
             app["oauth_config"]["scopes"]["bot"],
