@@ -105,7 +105,7 @@ async def mini_swe_agent():
 
 async def large_project():
     """Django's source distribution, made a git repository."""
-    folder = CACHE / PROJECT.removesuffix(".tar.gz")
+    folder = CACHE / "Django-5.2"
     if not (folder / ".git").exists():
         async with httpx.AsyncClient(follow_redirects=True, timeout=300) as http:
             index = await http.get("https://pypi.org/simple/django/")
@@ -114,7 +114,8 @@ async def large_project():
         with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
             tar.extractall(CACHE, filter="data")
         commit = (
-            "git init -qb main && git add -Af && git -c user.name=x -c user.email=x@example.com commit -qm x"
+            "git init -qb main && git add -Af && git -c gc.auto=0 -c user.name=x -c "
+            "user.email=x@example.com commit -qm x"
         )
         await run("sh", "-c", f"{commit} && git gc -q", cwd=folder)
     return folder

@@ -90,7 +90,7 @@ def _copy_thread(path, copies):
                 for number in range(copies):
                     copy = text
                     for id in ids:
-                        copy = copy.replace(id, f"{id[:-5]}{number:05x}")
+                        copy = copy.replace(id, f"{id[:-6]}x{number:05}")
                     database.execute(
                         f"INSERT INTO {table} VALUES ({', '.join('?' * len(row))})", json.loads(copy)
                     )
