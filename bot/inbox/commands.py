@@ -9,7 +9,7 @@ from bot.gate.kinds.share import require_sharing
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking
 from bot.inbox.receipts import ReceiptLists
-from bot.inbox.status import status
+from bot.inbox.status import nothing_here, status
 from bot.inbox.unshare import unshare
 from bot.runs.requests import Requests, open_runs
 from bot.services import Services
@@ -41,14 +41,16 @@ class Commands:
     receipts: ReceiptLists
 
     def match(self, text: str) -> Command | None:
-        words = " ".join(text.lower().strip(" \n\t.,:!?`*_").split())
+        words = " ".join(re.sub(r"[.,:!?`*_]|\bplease\b", " ", text.lower()).split())
+        if not words and "please" in text.lower():  # alone, it is an answer to something in the thread
+            return None
         if preference := re.fullmatch(r"auto[ -]?(push|pr) (on|off)", words):
             return partial(self._prefer, preference[1], preference[2] == "on")
         commands: dict[str, Command] = {
             "": self._help,
             "help": self._help,
             "status": status,
-            "stop": self._stop,
+            **dict.fromkeys(("stop", "stop it", "stop now", "cancel"), self._stop),
             "receipts": self.receipts.of_thread,
             "share": self._share,
             "unshare": unshare,
@@ -66,7 +68,7 @@ class Commands:
         async with handling.finish() as change:
             runs = [run for run in await open_runs(change.session, change.thread.id) if not run.ending]
             if not runs:
-                self.services.outbox.say(change, "Nothing is running in this thread.", "reply")
+                self.services.outbox.say(change, await nothing_here(change.session, handling), "reply")
             for run in [run for run in runs if run.requester == person.id] or runs[:1]:
                 if refusal := may_deny(person, rule, requester=run.requester):
                     handling.whisper(change, escape(refusal.sentence))

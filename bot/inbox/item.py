@@ -13,7 +13,7 @@ from policies import Person
 
 EXTERNAL_CHANNEL = (
     "I don't work in a channel that is shared with another organisation, or that I cannot look up. "
-    "Ask me in an internal channel or a direct message."
+    "Ask me in an internal channel or a direct message, or try again in a minute."
 )
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import html
+import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -13,7 +14,15 @@ from bot.runs.active import ActiveRun
 from bot.runs.workspace import UPLOADS, upload_path
 from bot.slack.api import SlackError
 from bot.slack.downloads import download, safe_name
-from bot.slack.text import escape, mentioned_users, message_text, plain_request, quote_context
+from bot.slack.text import (
+    escape,
+    mentioned_users,
+    message_text,
+    notice,
+    plain_request,
+    quote_context,
+    without_tags,
+)
 from bot.store import blobs
 from bot.store.tables import InboxItem, Json
 
@@ -21,6 +30,11 @@ MAX_CONTEXT_CHARS = 60_000
 MAX_NAMES = 50
 MAX_FILES = 10
 MAX_IMAGE_BYTES = 3_500_000  # providers take 5 MB of base64
+MAX_IMAGES_BYTES = 10_000_000  # for one request
+TOO_LARGE_TO_SHOW = (
+    f"an image may have {MAX_IMAGE_BYTES / 1e6:g} MB, and those of one request {MAX_IMAGES_BYTES / 1e6:g} MB"
+)
+UNREADABLE = "I could not read this thread's other messages, so I have only the request to go on."
 _IMAGE_TYPES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
 
 
@@ -42,32 +56,33 @@ class Intake:
         active, slack = self.active, self.active.services.slack
         newest = mentions[-1].body["ts"]
         try:
-            others, gap = await self._other_messages(newest), ""
+            async with active.interrupt.during(repeatable=True):
+                others, gap = await self._other_messages(newest), ""
         except SlackError as error:
-            others, gap = [], f"<notice>The thread's other messages could not be read. {error}</notice>"
+            others, gap = [], f"{UNREADABLE} {error}"
         bodies = [mention.body for mention in mentions]
         names = await self._names([*bodies, *reversed(others)])
         forwarded = [
             {"user": m.user, "attachments": m.body["attachments"]}
             for m in mentions
-            if "attachments" in m.body
+            if m.body.get("attachments")
         ]
         entries = [
             (_speaker(message, names), message_text(message, names)) for message in [*others, *forwarded]
         ]
-        files = await self._fetch([file for m in [*bodies, *reversed(others)] for file in m.get("files", ())])
+        files = await self._fetch(_files_in([*bodies, *reversed(others)]))
         author = html.escape(await slack.name(active.run.requester))
         typed = [plain_request(body.get("text", ""), slack.identity.user_id, names) for body in bodies]
-        requests = [f'<request from="{author}">{text}</request>' for text in typed]
+        requests = [f'<request from="{author}">{text or "(no text)"}</request>' for text in typed]
         context = quote_context(entries, min(MAX_CONTEXT_CHARS, self.context_window))
         listing = "\n".join(["Files from the thread:", *files.lines]) if files.lines else ""
-        text = "\n\n".join(filter(None, [gap, context, *requests, listing]))
+        text = "\n\n".join(filter(None, [gap and notice(gap), context, *requests, without_tags(listing)]))
         async with active.change() as change:
             heard = update(InboxItem).where(InboxItem.id.in_([mention.id for mention in mentions]))
             await change.session.execute(heard.values(state="heard"))
             if not gap:
                 change.thread.read_to = max(change.thread.read_to, newest, key=float)
-            for problem in files.problems:
+            for problem in filter(None, [gap, *files.problems]):
                 active.services.outbox.say(change, f":warning: {escape(problem)}")
             active.run.memo = active.run.memo | {"heard": True}
             active.conversation.append(UserMessage(text, tuple(files.images)))
@@ -96,7 +111,7 @@ class Intake:
         return {id: await self.active.services.slack.name(id) for id in list(dict.fromkeys(ids))[:MAX_NAMES]}
 
     async def _fetch(self, files: Sequence[Json]) -> _Files:
-        result = _Files()
+        result, room = _Files(), MAX_IMAGES_BYTES
         if len(files) > MAX_FILES:
             result.problems.append(
                 f"I took {MAX_FILES} of {len(files)} files, the most for one request. Send more "
@@ -109,23 +124,30 @@ class Intake:
                 result.problems.append(str(error))
                 result.lines.append(f"- not available: {error}")
                 continue
-            media_type = _image_type(data) if self.takes_images and len(data) <= MAX_IMAGE_BYTES else None
-            if media_type:
+            media_type, shown = _image_type(data), ""
+            if media_type and self.takes_images and len(data) <= min(MAX_IMAGE_BYTES, room):
                 result.images.append(Image(media_type, base64.b64encode(data).decode()))
-            result.lines.append(f"- {path} ({len(data):,} bytes{', shown to you' if media_type else ''})")
+                room, shown = room - len(data), ", shown to you"
+            elif media_type:
+                shown = ", an image that you cannot see"
+                why = TOO_LARGE_TO_SHOW if self.takes_images else "this model does not take images"
+                name = posixpath.basename(path)
+                result.problems.append(f"I have the file {name}, but cannot look at it: {why}.")
+            result.lines.append(f"- {path} ({len(data):,} bytes{shown})")
         return result
 
     async def _store(self, file: Json) -> tuple[str, bytes]:
         active, services = self.active, self.active.services
         if file.get("file_access") == "check_file_info":
             file = (await services.slack.read("files.info", file=file["id"]))["file"]
-        data = await download(
-            services.slack.http,
-            file,
-            token=services.settings.slack_bot_token,
-            api_url=services.settings.slack_api_url,
-            max_bytes=active.policy.limits.max_file_mb * 2**20,
-        )
+        async with active.interrupt.during(repeatable=True):
+            data = await download(
+                services.slack.http,
+                file,
+                token=services.settings.slack_bot_token,
+                api_url=services.settings.slack_api_url,
+                max_bytes=active.policy.limits.max_file_mb * 2**20,
+            )
         box = await active.box()
         async with active.claim.change() as change:
             name = safe_name(file.get("name") or file["id"])
@@ -137,12 +159,18 @@ class Intake:
         return upload_path(box, name), data
 
 
+def _files_in(messages: Sequence[Json]) -> list[Json]:
+    """Each once, with those of forwarded messages."""
+    holders = (holder for message in messages for holder in (message, *message.get("attachments", ())))
+    return list({file.get("id"): file for holder in holders for file in holder.get("files") or ()}.values())
+
+
 def _speaker(message: Json, names: dict[str, str]) -> str:
+    user = message.get("user", "")
     if message.get("bot_id"):
-        return (
-            f"{message.get('username') or (message.get('bot_profile') or {}).get('name') or 'An app'} (bot)"
-        )
-    return names.get(message.get("user", ""), message.get("user", "Someone"))
+        name = message.get("username") or (message.get("bot_profile") or {}).get("name") or names.get(user)
+        return f"{name or 'An app'} (bot)"
+    return names.get(user, user or "Someone")
 
 
 def _image_type(data: bytes) -> str | None:

@@ -21,7 +21,8 @@ The working folder is a checkout of {repo}, based on `{base}`. Read the code bef
 change to what was asked, and run the tests that bear on it. When a change is ready, call `publish`: after \
 approval it commits, pushes and opens or updates the pull request. Do not commit or push with git yourself. \
 `sync` brings in newer commits, `pr_feedback` and `ci_logs` read reviews and failed checks, and `comment` \
-answers on the pull request."""
+answers on the pull request. The repository and the base are fixed for this thread: for others, people \
+start a new one."""
 
 _WITHOUT_REPOSITORY = """\
 This thread has no repository, so work on the files that people attach. For work on a repository, they can \

@@ -14,7 +14,8 @@ from bot.slack.wording import count, money
 from bot.store.tables import OutboxItem, Run, Thread
 
 RECENT = 4
-_MAIN_ARGUMENTS = ("command", "pattern", "path", "title", "host", "name")
+WORKING = "Working…"
+_MAIN_ARGUMENTS = ("command", "code", "pattern", "path", "title", "host", "name")
 
 
 class Reporter:
@@ -22,8 +23,8 @@ class Reporter:
         self.run = run
         self._services = services
         self._channel = thread.channel
-        self._ts: str | None = None
-        self._status = "Working…"
+        self._epoch = thread.epoch
+        self._status = WORKING
         self._recent: deque[str] = deque(maxlen=RECENT)
 
     def status(self, text: str) -> None:
@@ -39,7 +40,7 @@ class Reporter:
 
     def listen(self, event: Event) -> None:
         if isinstance(event, Replied) and event.message.tool_calls:
-            self.status(event.message.text.strip() or "Working…")
+            self.status(event.message.text.strip() or WORKING)
         elif isinstance(event, Retrying):
             self.status(f"The model did not answer. Trying again in {event.delay:.0f} s…")
 
@@ -60,10 +61,12 @@ class Reporter:
         return escape(visible(clip(flat, limit))).replace("://", ":\u200b//")
 
     async def _find_ts(self) -> str | None:
-        if self._ts is None:
-            posted = select(OutboxItem.ts).filter_by(
-                thread_id=self.run.thread_id, key=progress_key(self.run.id)
-            )
-            async with self._services.database.read() as session:
-                self._ts = await session.scalar(posted)
-        return self._ts
+        """None once another worker has the thread: a late update would overwrite what that one says."""
+        posted = (
+            select(OutboxItem.ts)
+            .filter_by(thread_id=self.run.thread_id, key=progress_key(self.run.id))
+            .join(Thread, Thread.id == OutboxItem.thread_id)
+            .where(Thread.epoch == self._epoch)
+        )
+        async with self._services.database.read() as session:
+            return await session.scalar(posted)

@@ -64,7 +64,7 @@ class Requests:
                 f"<@{user}> has reached the hourly limit of runs. This one will start {moment(allowed_at)}."
             )
         elif ahead:
-            status = f"Number {len(ahead)} in this thread's queue, behind the run of <@{ahead[0].requester}>."
+            status = f"Queued: I will start when the run of <@{ahead[-1].requester}> has ended."
         change.session.add(run)
         self.services.outbox.add(change, working(run.id, status), progress_key(run.id))
         change.schedule("advance", run.due_at)

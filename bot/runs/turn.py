@@ -25,6 +25,7 @@ from bot.runs.tools.grants import Grants
 from bot.runs.tools.mcp import McpToolCall
 from bot.runs.tools.sandboxed import Execute, SandboxCall
 from bot.sandboxing.pool import Box
+from bot.slack.text import notice
 from bot.slack.wording import count, money
 from bot.store.tables import Run
 from bot.store.threads import Change
@@ -58,7 +59,7 @@ class BotTurn:
             mentions = await joined(change.session, active.run)
             halted = await self._over_limit(change)
             if change.thread.notes:
-                notices = "\n".join(f"<notice>{note}</notice>" for note in change.thread.notes)
+                notices = "\n".join(map(notice, change.thread.notes))
                 active.conversation.append(UserMessage(notices))
                 change.thread.notes = []
         active.check()
@@ -141,6 +142,7 @@ class BotTurn:
             )
             if (await change.session.scalar(today) or 0.0) >= limits.daily_cost_usd:
                 return Halted(
-                    f"You have reached your daily cost limit of {money(limits.daily_cost_usd)} in 24 hours."
+                    f"You have reached your daily cost limit of {money(limits.daily_cost_usd)}, which counts "
+                    "the last 24 hours. Ask again later, or ask an operator to raise `daily_cost_usd`."
                 )
         return None

@@ -1,15 +1,22 @@
-"""Keeping a thread's work in step with what people do to its branch and pull request."""
+"""Keeping a thread's work in step with what people do to its branch, its base and its pull request."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bot.runs.active import ActiveRun
-from bot.runs.checkout import Merged
+from bot.runs.checkout import Checkpoint, Merged
+from bot.runs.checkout.refusals import listed
 from bot.runs.target import new_branch
 from bot.slack.text import escape
 from bot.slack.wording import count
-from github_ops import PullRequest
+from github_ops import NoSuchBase, PullRequest
 
 _LISTED = 20
+_BRANCH_EVENTS = {
+    "unchanged": "",
+    "advanced": "Someone pushed to `{branch}`. I have merged their commits into my work.",
+    "rewritten": "Someone force-pushed `{branch}`. I have moved my unpublished work onto their version.",
+    "deleted": "Someone deleted `{branch}`. The next publish will push it again.",
+}
 
 
 @dataclass(frozen=True)
@@ -21,55 +28,69 @@ class CaughtUp:
     conflicts: tuple[str, ...] = ()
 
 
-async def catch_up(active: ActiveRun, *, with_base: bool = False) -> CaughtUp:
-    """Saves the workspace, then takes in people's commits, or moves on from a finished pull request."""
-    workspace, checkout = active.workspace, active.workspace.checkout()
+async def catch_up(active: ActiveRun, title: str, *, with_base: bool = False) -> CaughtUp:
+    """Saves the workspace, then takes in people's commits, or moves on from a finished pull request.
+
+    `title` names the new branch, if one is needed.
+    """
+    reads, workspace = active.services.reads, active.workspace
     await workspace.save()
     before = await workspace.stored()
     lineage = before.lineage
-    has_committed = bool(lineage.published) or lineage.head != lineage.base_commit
-    if not (has_committed or with_base):
-        return CaughtUp()
-    pull = (
-        await active.services.reads.find_pull_request(lineage.repo, lineage.branch) if has_committed else None
-    )
+    has_committed = lineage.published or lineage.head != lineage.base_commit
+    pull = await reads.find_pull_request(lineage.repo, lineage.branch) if has_committed else None
+    base = pull.base if pull else lineage.base
+    moved = f"The base is now `{base}`, no longer `{lineage.base}`." if base != lineage.base else ""
+    try:
+        merged, event = await _take_in(active, _based_on(before, base), pull, title, with_base)
+    except NoSuchBase:
+        default = (await reads.repository(lineage.repo)).default_branch
+        moved = f"`{base}` was renamed or deleted, so the base is now the default branch, `{default}`."
+        merged, event = await _take_in(active, _based_on(before, default), pull, title, with_base)
+    if merged.state != before:
+        await workspace.move_to(merged.state)
+    if told := " ".join(filter(None, [moved, event])):
+        async with active.change() as change:
+            active.services.outbox.say(change, escape(told))
+    news = "\n".join(filter(None, [told, *_details(merged)]))
+    return CaughtUp(pull if pull and pull.state == "open" else None, news, merged.conflicts)
+
+
+def _based_on(state: Checkpoint, base: str) -> Checkpoint:
+    return replace(state, lineage=replace(state.lineage, base=base))
+
+
+async def _take_in(
+    active: ActiveRun, state: Checkpoint, pull: PullRequest | None, title: str, with_base: bool
+) -> tuple[Merged, str]:
+    checkout, lineage = active.workspace.checkout(), state.lineage
     if pull and pull.state != "open":
-        merged = await checkout.restart(before, new_branch(active.run.memo.get("title") or pull.title))
         event = (
             f"Pull request #{pull.number} was {pull.state}, so further work goes on a new branch from "
             f"`{lineage.base}`, with a new pull request."
         )
-        pull = None
-    else:
-        merged = await (checkout.sync(before) if with_base else checkout.absorb(before))
-        event = _BRANCH_EVENTS[merged.branch].format(branch=lineage.branch)
-    if merged.state != before:
-        await workspace.move_to(merged.state)
-    if event:
-        async with active.change() as change:
-            active.services.outbox.say(change, escape(event))
-    return CaughtUp(pull, "\n".join(filter(None, [event, *_details(merged)])), merged.conflicts)
-
-
-_BRANCH_EVENTS = {
-    "unchanged": "",
-    "advanced": "Someone pushed to `{branch}`. I have merged their commits into the workspace.",
-    "rewritten": "Someone rewrote `{branch}`. I have moved the unpublished work onto their version.",
-    "deleted": "Someone deleted `{branch}`. The next publish will push it again.",
-}
+        if pull.state == "closed":
+            event += f" The changes of #{pull.number} are not carried over."
+        return await checkout.restart(state, new_branch(title or pull.title)), event
+    merged = await (checkout.sync(state) if with_base else checkout.absorb(state))
+    event = _BRANCH_EVENTS[merged.branch].format(branch=lineage.branch)
+    if event and merged.conflicts:
+        event += f" The two conflict in {listed(merged.conflicts)}."
+    return merged, event
 
 
 def _details(merged: Merged) -> list[str]:
     lines = []
     if merged.commits:
         lines.append(
-            f"{count(len(merged.commits), 'commit')} came in, changing {count(len(merged.files), 'file')}:"
+            f"{count(len(merged.commits), 'commit')} came in, changing {count(len(merged.files), 'file')}. "
+            "Read a file again before you write it."
         )
         lines += [f"  {c.sha[:8]} {c.author}: {c.subject[:120]}" for c in merged.commits[:_LISTED]]
     if merged.conflicts:
         lines.append(
-            f"These files conflict: {', '.join(merged.conflicts[:200])}. Edit them so that both "
-            "sides' intent is "
-            "kept and no conflict marker remains, then publish. There is no git command to run."
+            f"These files conflict: {', '.join(merged.conflicts[:200])}. Edit them so that both sides' "
+            "intent is kept and no conflict marker remains, then publish. Of a binary or deleted file, one "
+            "side was kept. There is no git command to run."
         )
     return lines

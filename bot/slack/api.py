@@ -102,7 +102,8 @@ class Slack:
                 include_all_metadata=True,
             )
             for message in page["messages"]:
-                yield message
+                if not (cursor and message["ts"] == thread_ts):  # the first one heads every page
+                    yield message
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return
 

@@ -1,7 +1,10 @@
 """The few Block Kit shapes that the bot uses. Only `mrkdwn` arguments are markup; escape what goes in."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
+
+from bot.slack.text import escape, visible
 
 Block = dict[str, Any]
 Kind = Literal["progress", "card", "reply", "part", "notice", "share", "audit"]
@@ -23,8 +26,25 @@ def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
+def clip_markup(mrkdwn: str, limit: int) -> str:
+    """Never cuts inside an escape, a link or a mention."""
+    if len(mrkdwn) <= limit:
+        return mrkdwn
+    return re.sub(r"&\w{0,3}$|<[^<>]*$", "", mrkdwn[: limit - 1]) + "…"
+
+
+def fit(text: str, limit: int) -> str:
+    """Plain text as at most `limit` characters of mrkdwn."""
+    return clip_markup(escape(text), limit)
+
+
+def inline_code(text: str) -> str:
+    """mrkdwn. Slack has no escape for a backtick, and ends the span at a new line."""
+    return "`" + escape(visible(" ".join(text.replace("`", "'").split()))) + "`"
+
+
 def markup(mrkdwn: str) -> Block:
-    return {"type": "mrkdwn", "text": clip(mrkdwn, SECTION_LIMIT), "verbatim": True}
+    return {"type": "mrkdwn", "text": clip_markup(mrkdwn, SECTION_LIMIT), "verbatim": True}
 
 
 def literal(text: str) -> Block:

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from bot.slack.blocks import Block, Post, actions, button, clip, code, context, literal, markup, section
+from bot.slack.blocks import Block, Post, actions, button, clip, code, context, fit, literal, markup, section
 from bot.slack.text import escape
 from bot.slack.views import CardView, load_view
-from bot.slack.wording import moment, people
+from bot.slack.wording import count, moment, people
 from bot.store.tables import Card, Permit
 
+MAX_REASONS = 2400
 AUTHORITY_NAMES = {
     "bash": "command",
     "network": "network",
@@ -44,18 +45,20 @@ def card_post(card: Card, permits: Sequence[Permit]) -> Post:
     else:
         blocks += _record(card, permits)
         lead = card.state.capitalize()
-    return Post("card", f"{lead}: {escape(clip(view.summary, 300))}", blocks)
+    return Post("card", f"{lead}: {fit(view.summary, 300)}", blocks)
 
 
 def _subject(view: CardView) -> list[Block]:
     blocks = [section(f"*{escape(view.heading)}*")]
     if view.reasons:
-        blocks.append({"type": "section", "text": literal(clip("\n".join(view.reasons), 1200))})
+        room = max(MAX_REASONS // len(view.reasons), 100)  # so that a long one cannot crowd out the rest
+        reasons = clip("\n".join(clip(reason, room - 1) for reason in view.reasons), MAX_REASONS)
+        blocks.append({"type": "section", "text": literal(reasons)})
     if view.facts:
-        fields = [markup(f"*{label}*\n{escape(clip(value, 300))}") for label, value in view.facts]
+        fields = [markup(f"*{label}*\n{fit(value, 300)}") for label, value in view.facts]
         blocks.append({"type": "section", "fields": fields})
     for passage in view.passages:
-        label = passage.label
+        label = fit(passage.label, 200)
         if passage.attached_as:
             label += f" (shortened: all of it is in the file {escape(passage.attached_as)}, just above)"
         blocks += [context(label), code(passage.text)]
@@ -80,12 +83,21 @@ def _question(card: Card, view: CardView, permits: Sequence[Permit]) -> list[Blo
 def _record(card: Card, permits: Sequence[Permit]) -> list[Block]:
     verdict = f"{_VERDICTS[card.state]} {card.closed_because}"
     links = [f"<{url}|{_link_label(p)}>" for p in permits if (url := p.evidence.get("url"))]
+    failures = [failure_line(permit) for permit in permits if permit.state in ("failed", "unknown")]
     receipts = [_receipt_line(permit) for permit in permits]
-    return [
-        section("\n".join([verdict, *links])),
+    blocks = [
+        section("\n".join([verdict, *links, *failures[:1]])),
         context("\n".join([*receipts, f"Chain head `{card.head}`"])),
-        actions(button("receipts", "Receipts", card.id)),
     ]
+    was_decided = card.state in ("approved", "denied")
+    return [*blocks, actions(button("receipts", "Receipts", card.id))] if was_decided else blocks
+
+
+def failure_line(permit: Permit) -> str:
+    """mrkdwn, for a permit whose outcome is failed or unknown."""
+    verdict = "failed" if permit.state == "failed" else "may or may not have happened"
+    cause = fit(permit.evidence.get("error", ""), 900)
+    return f":warning: The {AUTHORITY_NAMES[permit.kind]} {verdict}. {cause}".strip()
 
 
 def _link_label(permit: Permit) -> str:
@@ -96,10 +108,11 @@ def _link_label(permit: Permit) -> str:
 def _receipt_line(permit: Permit) -> str:
     evidence = permit.evidence
     detail = ""
-    if "error" in evidence:
-        detail = f": {escape(clip(evidence['error'], 400))}"
-    elif "exit_code" in evidence:
+    if "exit_code" in evidence:
         detail = f", exit code {evidence['exit_code']}"
     elif "sha" in evidence:
         detail = f", `{evidence['sha'][:10]}`"
+    elif "connections" in evidence:
+        connections = sum(evidence["connections"].values())
+        detail = f", {count(connections, 'connection') if connections else 'no connection'}"
     return f"Receipt `{permit.id}` {AUTHORITY_NAMES[permit.kind]}: {_STATES[permit.state]}{detail}"

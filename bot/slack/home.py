@@ -6,8 +6,8 @@ from sqlalchemy import func, or_, select
 
 from bot.access import Access
 from bot.config import PolicyFile
-from bot.slack.api import Slack
-from bot.slack.blocks import Block, clip, context, literal, section
+from bot.slack.api import Slack, SlackError
+from bot.slack.blocks import Block, context, fit, literal, section
 from bot.slack.text import escape
 from bot.slack.views import load_view
 from bot.slack.wording import count, moment, money
@@ -15,6 +15,18 @@ from bot.store import Database
 from bot.store.tables import Card, Run, Thread, User
 
 LISTED = 10
+_STATES = {
+    "queued": "Queued",
+    "running": "Working",
+    "parked": "Waiting for a decision",
+    "succeeded": "Finished",
+    "stopped": "Stopped",
+    "expired": "Its card expired",
+    "capped": "Reached a limit",
+    "refused": "No access",
+    "unlinked": "GitHub not linked",
+}
+_UNTITLED = {"task": "A request", "publish": "Publish", "share": "Share"}
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,10 @@ class Home:
         """Their own, and those of the repositories where they are an approver."""
         repos = {name.lower(): repo.approvers or () for name, repo in self.policy.current.repos.items()}
         groups = {entry for approvers in repos.values() for entry in approvers if entry.startswith("S")}
-        person = await self.slack.person(user, groups)
+        try:
+            person = await self.slack.person(user, groups)
+        except SlackError:  # such as a plan with no user groups
+            person = await self.slack.person(user)
         can_approve = not (person.is_guest or person.is_external)
         theirs = [
             name for name, listed in repos.items() if can_approve and {user, *person.groups} & {*listed}
@@ -57,7 +72,7 @@ class Home:
             view = load_view(card.view)
             blocks.append(
                 section(
-                    f"<{self.slack.link(thread)}|Open> {escape(clip(view.summary, 200))}\n"
+                    f"{fit(' '.join(view.summary.split()), 200)} · <{self.slack.link(thread)}|Open thread>\n"
                     f"Asked by <@{view.requester}> · expires {moment(card.expires_at)}"
                 )
             )
@@ -69,8 +84,9 @@ class Home:
             rows = (await session.execute(recent.order_by(Run.due_at.desc()).limit(LISTED))).all()
         return [
             section(
-                f"<{self.slack.link(thread)}|Open> {escape(run.memo.get('title') or run.purpose)}\n"
-                f"{run.ending or run.state} · {thread.repo or 'no repository'} · "
+                f"{escape(run.memo.get('title') or _UNTITLED[run.purpose])} · "
+                f"<{self.slack.link(thread)}|Open thread>\n"
+                f"{_STATES.get(run.ending or run.state, 'Failed')} · {thread.repo or 'no repository'} · "
                 f"{count(run.steps, 'step')} · "
                 f"{money(run.cost_usd) if run.priced else 'cost unknown'} · {moment(run.created_at)}"
             )

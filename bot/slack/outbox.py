@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import select
 
-from bot.slack.blocks import Kind, Post, clip, section
+from bot.slack.blocks import Kind, Post, clip_markup, section
 from bot.store.tables import OutboxItem, new_id
 from bot.store.threads import Change
 
@@ -33,4 +33,4 @@ class Outbox:
     def say(self, change: Change, mrkdwn: str, kind: Kind = "notice", *, to: str | None = None) -> None:
         """A few lines in the thread, or privately `to` one person."""
         text = self.mask(mrkdwn)
-        self.add(change, Post(kind, clip(text, 3000), [section(text)], private_to=to))
+        self.add(change, Post(kind, clip_markup(text, 3000), [section(text)], private_to=to))

@@ -15,6 +15,7 @@ log = structlog.get_logger()
 # Slack allows 50 updates a minute in a workspace. The rest is kept for cards.
 UPDATES_PER_MINUTE = 30
 BURST = 4
+PATIENCE = 5.0  # seconds; a card or a reply waits for the update that is on its way
 
 
 def progress_key(run_id: str) -> str:
@@ -98,7 +99,7 @@ class ProgressUpdates:
             run_id = next(iter(self._pending))
             self._sending = run_id, asyncio.Event()
             try:
-                await self._send(run_id, self._pending.pop(run_id))
+                await asyncio.wait_for(self._send(run_id, self._pending.pop(run_id)), PATIENCE)
             except Exception as error:  # the next update makes up for this one
                 if isinstance(error, SlackError) and error.retry_after:
                     self._budget.pause(error.retry_after)

@@ -11,7 +11,7 @@ MOST_NAMED = 10
 # Characters that rewrite a terminal or reverse a line, and so make one name look like another.
 _DISGUISE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKER = re.compile(r"(<{7}|>{7})(\s|$)")
-_SHRINK = "Delete generated files or add them to .gitignore, or publish in parts. The work is kept."
+_SHRINK = "Delete generated files or add them to .gitignore, or publish in parts."
 
 
 async def check_edits(staging: Staging, old: str, new: str, edits: Sequence[Entry], limits: Limits) -> None:

@@ -1,7 +1,6 @@
 """From the workspace to the exact actions of a publish. Whatever would fail for sure is refused here."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,9 +9,12 @@ from urllib.parse import urlsplit
 from bot.errors import SaysoError
 from bot.runs.active import ActiveRun
 from bot.runs.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
+from bot.runs.checkout.refusals import listed
+from bot.runs.published import failed_publish
 from bot.runs.upstream import catch_up
+from bot.slack.blocks import clip
 from bot.store.tables import User
-from github_ops import AddedLine, GitHubError, MissingPermission, Operation, Person, PullRequest
+from github_ops import GitHubError, MissingPermission, Operation, Person, PullRequest
 from policies import Action, actions, find, is_secret_file, sensitive
 
 MAX_TITLE = 256
@@ -21,11 +23,12 @@ MAX_BODY = 60_000
 
 @dataclass(frozen=True)
 class Wording:
-    """The model's words for the pull request and the commit."""
+    """The words for the pull request and the commit. With no `body`, `summary` goes above the template."""
 
     title: str
     body: str = ""
     message: str = ""
+    summary: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,24 @@ class Draft:
 async def draft_publish(active: ActiveRun, wording: Wording) -> Draft:
     services, repo = active.services, active.thread.repo
     assert repo is not None
-    title = services.mask(" ".join(wording.title.split()))
-    if not 0 < len(title) <= MAX_TITLE or len(wording.body) + len(wording.message) > MAX_BODY:
+    title = clip(services.mask(" ".join(wording.title.split())), MAX_TITLE)
+    if not title or len(wording.body) + len(wording.message) > MAX_BODY:
         raise Unpublishable(
-            f"A title takes 1 to {MAX_TITLE} characters, and body and message {MAX_BODY:,} together."
+            f"A publish needs a title, and at most {MAX_BODY:,} characters of description and commit message."
         )
     login = await services.access.require(active.run.requester, repo, "write")
-    upstream = await catch_up(active)
+    if (await services.reads.repository(repo)).archived:
+        raise Unpublishable(f"{repo} is archived, so it takes no changes. An admin can unarchive it.")
+    upstream = await catch_up(active, title)
+    if upstream.news:
+        async with active.change() as change:
+            change.note(upstream.news)
     if upstream.conflicts:
-        raise Unpublishable(f"Nothing was published. {upstream.news}")
+        raise Unpublishable(
+            f"Nothing was published, because newer commits conflict with the work in "
+            f"{listed(upstream.conflicts)}. The conflicts must be resolved first."
+        )
+    await _redo_refused_commits(active)
     link = services.slack.link(active.thread)
     author, committer = await _people(active, login)
     text = services.mask(wording.message.strip()) or title
@@ -73,7 +85,7 @@ async def draft_publish(active: ActiveRun, wording: Wording) -> Draft:
         raise NothingToPublish(
             f"There is nothing new to publish: {upstream.pull.url} has all of the changes."
         )
-    if secrets := await asyncio.to_thread(_secrets_in, proposal.added_lines):
+    if secrets := await asyncio.to_thread(_secrets_in, proposal):
         raise Unpublishable(
             "Nothing was published, because the change adds what looks like a secret: "
             f"{'; '.join(secrets[:10])}. "
@@ -88,14 +100,29 @@ async def draft_publish(active: ActiveRun, wording: Wording) -> Draft:
     if plan.needs_push:
         intended.append(actions.Push(repo, plan.branch, plan.old, plan.new))
     if upstream.pull is None:
-        body = services.mask(wording.body.strip()) or await checkout.pull_request_template(checkpoint) or ""
-        body = f"{body}\n\n---\nRequested by @{login} in [a Slack thread]({link}).".lstrip("\n-")
+        template = "" if wording.body.strip() else await checkout.pull_request_template(checkpoint) or ""
+        description = f"{wording.body.strip() or wording.summary.strip()}\n\n{template}".strip()
+        credit = f"Requested by @{login} in [a Slack thread]({link})."
+        body = "\n\n---\n".join(filter(None, [services.mask(description), credit]))
         intended.append(
             actions.PullRequest(repo, plan.branch, plan.new, plan.base, title, body, active.repo_policy.draft)
         )
     touched = proposal.own_paths if plan.needs_push else proposal.changes.paths
     reasons = await asyncio.to_thread(sensitive, touched, active.repo_policy.sensitive_paths)
     return Draft(proposal, title, tuple(intended), upstream.pull, reasons)
+
+
+async def _redo_refused_commits(active: ActiveRun) -> None:
+    """GitHub would refuse a commit with a secret or no signature again, even under one that mends it."""
+    async with active.claim.read() as session:
+        failed = await failed_publish(session, active.thread)
+    if failed is None or (failed.kind, failed.state) != ("push", "failed"):
+        return
+    state = await active.workspace.stored()
+    lineage = state.lineage
+    is_unpushed = lineage.head == failed.action["new"] != lineage.published
+    if is_unpushed and (lineage.tree != lineage.baseline or active.services.settings.commit_signing_key):
+        await active.workspace.move_to(await active.workspace.checkout().uncommit(state))
 
 
 async def _people(active: ActiveRun, login: str) -> tuple[Person, Person]:
@@ -113,9 +140,10 @@ async def _people(active: ActiveRun, login: str) -> tuple[Person, Person]:
     return Person(name or login, f"{account}@{domain}"), committer
 
 
-def _secrets_in(lines: Sequence[AddedLine]) -> list[str]:
-    found = []
-    for (_, path), group in groupby(lines, key=lambda line: (line.commit, line.path)):
+def _secrets_in(proposal: Proposal) -> list[str]:
+    named = [file.path for file in proposal.changes.files if file.old_path or file.status == "added"]
+    found = [f"in a file's name ({finding.kind})" for finding in find("\n".join(named))]
+    for (_, path), group in groupby(proposal.added_lines, key=lambda line: (line.commit, line.path)):
         added = list(group)
         for finding in find("\n".join(line.text.replace("\n", " ") for line in added)):
             found.append(f"{path}, line {added[finding.line - 1].number} ({finding.kind})")

@@ -10,6 +10,7 @@ from bot.gate.kinds.github import GitHubWriter
 from bot.runs.active import ActiveRun
 from bot.runs.calls import Answer, Call
 from bot.runs.proposal import Exhibit, Intended, Question
+from bot.runs.published import latest_pull_request
 from bot.runs.upstream import catch_up
 from bot.slack.wording import count
 from bot.store.tables import Permit
@@ -30,7 +31,8 @@ def writer(active: ActiveRun) -> GitHubWriter:
 
 async def sync(active: ActiveRun) -> ToolOutput:
     await active.box()
-    return ToolOutput((await catch_up(active, with_base=True)).news or "The workspace is already up to date.")
+    caught_up = await catch_up(active, active.run.memo["title"], with_base=True)
+    return ToolOutput(caught_up.news or "The workspace is already up to date.")
 
 
 async def pr_feedback(active: ActiveRun, page: int) -> ToolOutput:
@@ -58,7 +60,7 @@ async def ci_logs(active: ActiveRun) -> ToolOutput:
         "still running, "
         f"{len(checks.passed)} passed."
     )
-    return ToolOutput(clip("\n\n".join([heading, *map(_failure, checks.failed)])))
+    return ToolOutput(clip("\n\n".join([heading, NOT_INSTRUCTIONS, *map(_failure, checks.failed)])))
 
 
 @dataclass(frozen=True)
@@ -101,15 +103,20 @@ class Commenting:
 
 
 async def _pull_request(active: ActiveRun) -> tuple[str, PullRequest]:
-    lineage = (await active.workspace.stored()).lineage
-    pull = lineage.published and await active.services.reads.find_pull_request(lineage.repo, lineage.branch)
+    """The branch's, or else the one that the thread has moved on from."""
+    reads, lineage = active.services.reads, (await active.workspace.stored()).lineage
+    pull = await reads.find_pull_request(lineage.repo, lineage.branch) if lineage.published else None
+    if pull is None:
+        async with active.claim.read() as session:
+            earlier = await latest_pull_request(session, active.thread)
+        pull = await reads.pull_request(lineage.repo, earlier.evidence["number"]) if earlier else None
     if not pull:
         raise ToolError("This thread has no pull request yet. `publish` opens one.")
     return lineage.repo, pull
 
 
 def _comment(comment: Comment) -> str:
-    place = f" on {comment.path}:{comment.line}" if comment.path else ""
+    place = f" on {comment.path}{f':{comment.line}' if comment.line else ''}" if comment.path else ""
     reply = f" (reply_to={comment.reply_to})" if comment.reply_to else ""
     hunk = "\n".join((comment.diff_hunk or "").splitlines()[-4:])[-400:]
     heading = f"--- {comment.verdict or 'comment'} by {comment.author}{place}{reply}"

@@ -14,9 +14,9 @@ _CLOSING = "\n</context>"
 _CUT = " [cut]"
 _MAX_SPEAKER = 80
 _LEAST_ROOM = 100
-# Either tag however it is spaced, and any tag with letters that only look like theirs.
+# Our tags however it is spaced, and any tag with letters that only look like theirs.
 _TAG = re.compile(
-    r"[<\uff1c\ufe64\u2039\u2329\u3008](?=[\s/\\]*+(?:context|request|[a-z]{0,8}[^\x00-\x7f]))",
+    r"[<\uff1c\ufe64\u2039\u2329\u3008](?=[\s/\\]*+(?:context|request|notice|[a-z]{0,8}[^\x00-\x7f]))",
     re.I,
 )
 
@@ -36,11 +36,20 @@ def quote_context(entries: Sequence[tuple[str, str]], max_chars: int) -> str:
     return _OPENING + "\n".join(quoted) + _CLOSING
 
 
+def notice(text: str) -> str:
+    """A `<notice>` block. It may quote other people, such as in a commit's subject."""
+    return f"<notice>{without_tags(text)}</notice>"
+
+
+def without_tags(text: str) -> str:
+    return _TAG.sub("&lt;", text)
+
+
 def _quote(speaker: str, text: str) -> str:
     """Only an entry's first line starts at the margin, so a message cannot pose as another speaker's."""
     name = " ".join(speaker.split())[:_MAX_SPEAKER]
     lines = "\n  ".join(text.strip().replace("\u00a0", " ").splitlines())
-    return _TAG.sub("&lt;", visible(f"{name}: {lines}"))
+    return without_tags(visible(f"{name}: {lines}"))
 
 
 def _first_and_newest(quoted: list[str], room: int) -> list[str]:

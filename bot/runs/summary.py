@@ -1,0 +1,68 @@
+"""The lines under a final reply. They come from the checkout and the receipts, whatever the model claims."""
+
+from dataclasses import dataclass
+
+from bot.gate.perform import EXPLAINED
+from bot.runs.active import ActiveRun
+from bot.runs.publish.card import totals
+from bot.runs.published import failed_publish, pull_request_link
+from bot.slack.blocks import clip, fit, inline_code
+from bot.slack.cards import failure_line
+from bot.slack.wording import count, money
+from github_ops import Changes
+from policies import is_secret_file
+
+_NAMED = 4
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`lines` are mrkdwn. `failure` tells of a publish that was approved and did not go through."""
+
+    lines: tuple[str, ...] = ()
+    can_publish: bool = False
+    failure: str = ""
+
+
+async def summarise(active: ActiveRun) -> Summary:
+    """Saves the workspace first."""
+    run, thread, mask = active.run, active.thread, active.services.mask
+    if not (run.started_at and thread.lineage):
+        return Summary(_spending(active))
+    changes, warnings = await _save(active)
+    async with active.claim.read() as session:
+        pull = await pull_request_link(session, active.thread)
+        failed = await failed_publish(session, active.thread, run.id)
+    lineage = active.thread.lineage or {}
+    awaits_pull_request = bool(lineage["remote"]) and not pull
+
+    lines = [f":warning: {fit(mask(warning), 400)}" for warning in warnings[:3]]
+    if published := run.memo.get("published"):
+        lines.append(f"Published: {published}" + (f" in {pull}" if pull else ""))
+    if awaits_pull_request:
+        lines.append(f"I have pushed {inline_code(lineage['branch'])}, and opened no pull request for it.")
+    if changes:
+        names = [inline_code(clip(mask(file.path), 60)) for file in changes.files[:_NAMED]]
+        more = ", …" if len(changes.files) > _NAMED else ""
+        lines.append(f"Not published: {totals(changes)} ({', '.join(names)}{more})")
+    elif run.steps and not lines:
+        lines.append(f"No unpublished changes in {thread.repo}")
+    failure = mask(failure_line(failed)) if failed else ""
+    return Summary((*lines, *_spending(active)), bool(changes) or awaits_pull_request, failure)
+
+
+async def _save(active: ActiveRun) -> tuple[Changes, list[str]]:
+    workspace = active.workspace
+    problem = await workspace.try_save()
+    warnings = [f"The latest edits are only in the sandbox, and were not saved: {problem}"] if problem else []
+    try:
+        changes = await workspace.checkout().unpublished(await workspace.stored(), is_secret_file)
+    except EXPLAINED as error:
+        changes, warnings = Changes(), [*warnings, f"I could not list the changes: {error}"]
+    return changes, [*warnings, *workspace.warnings]
+
+
+def _spending(active: ActiveRun) -> tuple[str, ...]:
+    run = active.run
+    cost = money(run.cost_usd) if run.priced else "cost unknown (this model has no known price)"
+    return (f"{count(run.steps, 'step')} · {run.tokens:,} tokens · {cost}",) if run.steps else ()
