@@ -49,7 +49,7 @@ class Advance:
             run = next(iter(await open_runs(session, claim.thread.id)), None)
             rest = await self._next_rest(session, claim.thread.id)
         workspace = self.workspace(claim)
-        if run and run.state != "parked" and run.due_at <= time.time():
+        if run and run.state != "parked" and _due(run) <= time.time():
             await self._work_on(claim, run.id, workspace)
         elif run and run.state == "parked" and await workspace.retire_card_if_lost():
             pass
@@ -62,7 +62,7 @@ class Advance:
     async def next_due(self, change: Change) -> float | None:
         run = next(iter(await open_runs(change.session, change.thread.id)), None)
         rest = await self._next_rest(change.session, change.thread.id)
-        times = [*([run.due_at] if run and run.state != "parked" else []), *([rest[0]] if rest else [])]
+        times = [*([_due(run)] if run and run.state != "parked" else []), *([rest[0]] if rest else [])]
         return min(times, default=None)
 
     async def release(self, thread_id: str) -> None:
@@ -164,6 +164,11 @@ class Advance:
                 await self.services.outbox.put(change, progress_key(active.run.id), post)
         else:
             active.reporter.status(status)
+
+
+def _due(run: Run) -> float:
+    """Only a queued run waits for its time. One that has begun goes on, even if the clock was set back."""
+    return run.due_at if run.state == "queued" else min(run.due_at, time.time())
 
 
 def _fault(active: ActiveRun) -> Ending:
