@@ -12,6 +12,7 @@ from typing import Any
 from agent import Agent, AgentError, Done, Replied, SandboxError, ToolFinished, Usage, dump_message
 from agent.sandboxes import BubblewrapSandbox
 from benchmarks.financial import workbook
+from benchmarks.financial.ledger import SEED
 from benchmarks.financial.task import Check, Task
 
 MAX_ARTIFACT = 20 * 1024 * 1024
@@ -52,7 +53,7 @@ async def make(attempt: Attempt, task: Task[Any], limits: Limits, on_step: Calla
         async with Agent(
             attempt.model, skills=task.skills, max_steps=limits.steps, max_cost_usd=limits.cost_usd
         ) as agent:
-            await agent.upload_files({workbook.NAME: await asyncio.to_thread(workbook.build)})
+            await agent.upload_files({workbook.NAME: await asyncio.to_thread(workbook.build, SEED)})
             await _work(agent, attempt, task.prompt, limits.seconds, on_step)
             transcript = json.dumps([dump_message(message) for message in agent.messages], indent=1)
             await asyncio.to_thread(_keep, attempt.folder, {"transcript.json": transcript.encode()})

@@ -5,6 +5,7 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date
+from functools import cache
 from itertools import groupby
 from typing import Any
 
@@ -12,7 +13,7 @@ import openpyxl
 from openpyxl.styles import Font
 
 from benchmarks.financial.forecast import ASSUMPTIONS
-from benchmarks.financial.ledger import SEED, YEAR, Sale, sales
+from benchmarks.financial.ledger import YEAR, Sale, sales
 
 NAME = "financials.xlsx"
 NOTES = (
@@ -27,7 +28,8 @@ FIRST_HALF = ("Document", "Date", "Region", "Product", "Revenue ($)", "Cost of s
 SECOND_HALF = ("Posted", "Doc no.", "Status", "Product line", "Sales region", "COGS ($000)", "Net sales ($)")
 
 
-def build(seed: int = SEED) -> bytes:
+@cache
+def build(seed: int) -> bytes:
     chance, ledger = random.Random(seed), sales(seed)
     first = [sale for sale in ledger if sale.day.month <= 6]
     second = [first[-1], *ledger[len(first) :]]
