@@ -37,7 +37,8 @@ class DurableQueues:
         )
 
     async def start(self, perform: Callable[[Job, str], Awaitable[None]]) -> None:
-        await asyncio.to_thread(self._register)
+        await asyncio.to_thread(DBOS.migrate, self._url)
+        await self.register()  # DBOS takes up to a second to notice a queue that comes after its launch
         DBOS(
             config={
                 "name": APPLICATION,
@@ -65,13 +66,19 @@ class DurableQueues:
             await step(job, thread_id)
             self._wake_successor(job, thread_id, 0.01)
 
-        DBOS.listen_queues([_queue(job, self._worker) for job in JOBS])
+        DBOS.listen_queues([queue_name(job, self._worker) for job in JOBS])
         DBOS.launch()
+
+    async def register(self) -> None:
+        for job in JOBS:
+            await self._client.register_queue_async(
+                queue_name(job, self._worker), partition_concurrency=1, polling_interval_sec=self._poll
+            )
 
     async def enqueue(self, session: AsyncSession, job: Job, thread: Thread, at: float) -> None:
         options: EnqueueOptions = {
             "workflow_name": "work",
-            "queue_name": _queue(job, thread.worker),
+            "queue_name": queue_name(job, thread.worker),
             "queue_partition_key": thread.id,
             "app_version": VERSION,
             "workflow_id": uuid.uuid4().hex,
@@ -86,7 +93,7 @@ class DurableQueues:
         )
 
     def wake(self, job: Job) -> None:
-        DBOS.wake_queue(_queue(job, self._worker))
+        DBOS.wake_queue(queue_name(job, self._worker))
 
     async def prune(self, before: str) -> None:
         """Deletes the history of workflows that finished before an RFC 3339 time."""
@@ -99,14 +106,6 @@ class DurableQueues:
         await asyncio.to_thread(self._client.destroy)
         DBOS.destroy()
 
-    def _register(self) -> None:
-        """Before the launch, since DBOS takes up to a second to notice a queue that comes after it."""
-        DBOS.migrate(self._url)
-        for job in JOBS:
-            self._client.register_queue(
-                _queue(job, self._worker), partition_concurrency=1, polling_interval_sec=self._poll
-            )
-
     def _wake_successor(self, job: Job, thread_id: str, delay: float) -> None:
         """A workflow queued behind this one can start only once DBOS has marked this one done."""
 
@@ -118,5 +117,5 @@ class DurableQueues:
         asyncio.get_running_loop().call_later(delay, wake)
 
 
-def _queue(job: Job, worker: str) -> str:
+def queue_name(job: Job, worker: str) -> str:
     return f"{job}-{worker}"

@@ -130,12 +130,3 @@ class Claim:
 
     def read(self) -> AbstractAsyncContextManager[AsyncSession]:
         return self.threads.database.read()
-
-    async def confirm(self) -> None:
-        """The last thing before a write to the outside: a worker that was frozen stops here."""
-        if self.threads.database.is_sqlite:  # one process holds the home's lock
-            return
-        async with self.read() as session:
-            epoch = await session.scalar(select(Thread.epoch).filter_by(id=self.thread.id))
-        if epoch != self.thread.epoch:
-            raise Fenced(self.thread.id)
