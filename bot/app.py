@@ -75,7 +75,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         fleet = Fleet(
             services.threads,
             settings.worker_timeout.total_seconds(),
-            partial(asyncio.to_thread, queues._register),
+            queues.register,
         )
         budget.workers = lambda: fleet.size
 

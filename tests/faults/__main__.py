@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import logging
 import math
 import sys
 import time
@@ -75,6 +76,10 @@ def report(faults, stage):
     note(f"{faults.world.folder.name}: {faults.kills} kills, {stage}; failed: {', '.join(failed) or 'none'}")
 
 
+def is_not_from_a_kill(record):
+    return not (record.exc_info and isinstance(record.exc_info[1], ConnectionError))
+
+
 def note(text):
     print(time.strftime("%X"), text, file=sys.stderr, flush=True)
 
@@ -86,5 +91,6 @@ if __name__ == "__main__":
     parser.add_argument("--worlds", type=int, default=2, help="bots that share the work (default: 2)")
     parser.add_argument("--log", type=Path, help="a file for the bots' logs")
     arguments = parser.parse_args()
+    logging.getLogger("aiohttp.server").addFilter(is_not_from_a_kill)
     with ForkServer() as server:
         sys.exit(asyncio.run(run(server, arguments)))

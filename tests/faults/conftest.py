@@ -1,3 +1,2 @@
-"""Each test's world ends by comparing the stand-ins' ledgers with the receipts: see `tests.world`."""
-
+from tests.faults.databases import postgres_url  # noqa: F401
 from tests.world.fixtures import *  # noqa: F403
