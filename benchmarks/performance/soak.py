@@ -1,6 +1,7 @@
 """An hour of the main job, with short retention so that everything that is made should also be freed."""
 
 import asyncio
+import sys
 import time
 from pathlib import Path
 from statistics import median
@@ -9,7 +10,7 @@ from benchmarks.performance.bench import NO_LIMITS, process_status
 from benchmarks.performance.report import Row
 from tests.world import FIX, PUBLISH, RUN_TESTS, call
 
-BETWEEN_JOBS = 15
+BETWEEN_JOBS = 30
 SETTINGS = {
     "limits": NO_LIMITS["limits"] | {"idle_sleep": "2s"},
     "retention": {"workspaces": "4s", "workflows": "30s"},
@@ -33,6 +34,7 @@ async def soak(bench):
             )
             await asyncio.sleep(max(1, next_job - time.monotonic()))
             samples.append(_sample(world))
+            print(samples[-1], file=sys.stderr)
         assert len(world.repo.pulls) == len(samples)
     tenth = max(1, len(samples) // 10)  # the first tenth warms caches, and the second is the baseline
 
