@@ -12,12 +12,16 @@ async def latest_pull_request(session: AsyncSession, thread: Thread) -> Permit |
     return await session.scalar(opened.order_by(Permit.created_at.desc()).limit(1))
 
 
-async def pull_request_link(session: AsyncSession, thread: Thread) -> str | None:
-    """mrkdwn, if the thread opened a pull request for its present branch."""
+async def present_pull_request(session: AsyncSession, thread: Thread) -> Permit | None:
+    """The one that the thread opened for its present branch."""
     permit = await latest_pull_request(session, thread)
-    if permit is None or permit.action["branch"] != (thread.lineage or {}).get("branch"):
-        return None
-    return f"<{permit.evidence['url']}|pull request #{permit.evidence['number']}>"
+    return permit if permit and permit.action["branch"] == (thread.lineage or {}).get("branch") else None
+
+
+async def pull_request_link(session: AsyncSession, thread: Thread) -> str | None:
+    """The present one, as mrkdwn."""
+    permit = await present_pull_request(session, thread)
+    return f"<{permit.evidence['url']}|pull request #{permit.evidence['number']}>" if permit else None
 
 
 async def failed_publish(session: AsyncSession, thread: Thread, run_id: str | None = None) -> Permit | None:

@@ -20,7 +20,7 @@ from bot.store.threads import Change
 from github_ops import NotInstalled
 
 INSTRUCTIONS_BLOB = "instructions"
-EARLIER_REQUESTS = 5
+EARLIER_REQUESTS = 10
 
 
 async def start(active: ActiveRun, toolkit: Toolkit) -> None:

@@ -106,7 +106,8 @@ def title_of(request: str, repo: str | None) -> str:
     where = rf"^(?:(?:in|on|for) |repo: )?{name}[/`*]?[:,]?(?: |$)"
     for line in _BASE.sub("", request).splitlines():
         line = " ".join(line[: 10 * TITLE_LENGTH].split())
-        if title := re.sub(where, "", line, flags=re.I).strip(" `:,") if repo else line.strip(" `"):
+        title = re.sub(where, "", line, flags=re.I).lstrip(" :,") if repo else line
+        if title.strip(" `"):
             return clip(title, TITLE_LENGTH)
     return ""
 

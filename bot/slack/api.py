@@ -45,6 +45,7 @@ class Slack:
         self.http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), trust_env=True)
         # The SDK's own retry would send a post twice after a dropped connection.
         self.client = AsyncWebClient(token, base_url=api_url, session=self.http, retry_handlers=[])
+        self.client.proxy = None  # the SDK ignores NO_PROXY; the session reads both variables
         self._names: dict[str, str] = {}
 
     async def connect(self) -> None:

@@ -1,10 +1,11 @@
 """A card as Slack blocks: first the question, then the record of what was decided and what came of it."""
 
+import re
 from collections.abc import Sequence
 
 from bot.slack.blocks import Block, Post, actions, button, clip, code, context, fit, literal, markup, section
 from bot.slack.text import escape
-from bot.slack.views import CardView, load_view
+from bot.slack.views import PULL_REQUEST, CardView, load_view
 from bot.slack.wording import count, moment, people
 from bot.store.tables import Card, Permit
 
@@ -55,7 +56,7 @@ def _subject(view: CardView) -> list[Block]:
         reasons = clip("\n".join(clip(reason, room - 1) for reason in view.reasons), MAX_REASONS)
         blocks.append({"type": "section", "text": literal(reasons)})
     if view.facts:
-        fields = [markup(f"*{label}*\n{fit(value, 300)}") for label, value in view.facts]
+        fields = [markup(f"*{label}*\n{_fact(label, value)}") for label, value in view.facts]
         blocks.append({"type": "section", "fields": fields})
     for passage in view.passages:
         label = fit(passage.label, 200)
@@ -63,6 +64,12 @@ def _subject(view: CardView) -> list[Block]:
             label += f" (shortened: all of it is in the file {escape(passage.attached_as)}, just above)"
         blocks += [context(label), code(passage.text)]
     return blocks
+
+
+def _fact(label: str, value: str) -> str:
+    if label == PULL_REQUEST and (address := re.fullmatch(r"https?://[\w.:/-]{1,270}/(\d{1,12})", value)):
+        return f"<{value}|#{address[1]}>"
+    return fit(value, 300)
 
 
 def _question(card: Card, view: CardView, permits: Sequence[Permit]) -> list[Block]:

@@ -9,6 +9,7 @@ from bot.store.tables import Json
 # A diff or a command gets this many characters on the card, and anything else half as many.
 PASSAGE_LIMIT = 2400
 PASSAGE_LINES = 60
+PULL_REQUEST = "Pull request"  # the label of the one fact that is shown as a link; its value is the address
 
 
 @dataclass(frozen=True)

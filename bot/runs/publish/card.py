@@ -2,6 +2,7 @@
 
 from bot.runs.proposal import Exhibit, Question
 from bot.runs.publish.draft import Draft
+from bot.slack.views import PULL_REQUEST
 from bot.slack.wording import count
 from github_ops import Changes, FileChange
 from policies.actions import Commit, PullRequest
@@ -23,7 +24,7 @@ def publish_question(draft: Draft, warnings: tuple[str, ...]) -> Question:
     else:
         heading = f"Publish this as a {'draft ' if pull and pull.draft else ''}pull request?"
     commits = f"{plan.old[:10]} → {plan.new[:10]}" if plan.old and plan.needs_push else plan.new[:10]
-    facts = (
+    facts = [
         ("Repository", plan.repo),
         ("Branch", f"{plan.branch} → {plan.base}"),
         ("Changes", totals(proposal.changes)),
@@ -31,23 +32,21 @@ def publish_question(draft: Draft, warnings: tuple[str, ...]) -> Question:
             "Commit",
             commits + (f" ({count(len(proposal.commits), 'commit')})" if len(proposal.commits) > 1 else ""),
         ),
-    )
-    exhibits = []
-    if pull:
-        exhibits.append(
-            Exhibit(
-                "Pull request title and description", f"{pull.title}\n\n{pull.body}", "description.md", 1400
-            )
-        )
-    exhibits += [
-        Exhibit("Commit message", a.message.strip(), "message.txt", 800)
-        for a in draft.actions
-        if isinstance(a, Commit)
     ]
+    if draft.pull:
+        facts.append((PULL_REQUEST, draft.pull.url))
     largest_first = sorted(proposal.changes.files, key=lambda file: -(file.added + file.removed))
-    exhibits += [
+    exhibits = [
         Exhibit("Files", "\n".join(map(_file_line, largest_first)) or "(none)", "files.txt", 1200),
         Exhibit("Diff", proposal.diff.rstrip("\n") or "(no file changes)", f"{plan.new[:10]}.diff"),
+    ]
+    if pull:
+        text = f"{pull.title}\n\n{pull.body}"
+        exhibits.append(Exhibit("Pull request title and description", text, "description.md", 1400))
+    exhibits += [
+        Exhibit("Commit message", action.message.strip(), "message.txt", 800)
+        for action in draft.actions
+        if isinstance(action, Commit)
     ]
     choices = [("approve", "Approve")]
     if "push" in kinds and pull:
@@ -60,7 +59,7 @@ def publish_question(draft: Draft, warnings: tuple[str, ...]) -> Question:
         heading,
         f"publish “{draft.title}” to {plan.repo}",
         reasons,
-        facts,
+        tuple(facts),
         tuple(exhibits),
         tuple(choices),
     )

@@ -32,7 +32,8 @@ class BotTools:
         """Ask to commit every change in the workspace, push it, and open or update the pull request."""
         if self.call.active.run.purpose == "task" and not await self.call.permits():
             await self.call.active.box()
-        return await Publishing(self.call, Wording(title, body, message)).answer()
+        answer = await Publishing(self.call, Wording(title, body, message)).answer()
+        return await pull_request.with_address(self.call.active, answer)
 
     async def request_network(
         self,

@@ -1,6 +1,6 @@
 """The tools for following a pull request through: `sync`, `pr_feedback`, `ci_logs` and `comment`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent.errors import ToolError
 from agent.tools.base import ToolOutput
@@ -10,8 +10,9 @@ from bot.gate.kinds.github import GitHubWriter
 from bot.runs.active import ActiveRun
 from bot.runs.calls import Answer, Call
 from bot.runs.proposal import Exhibit, Intended, Question
-from bot.runs.published import latest_pull_request
+from bot.runs.published import latest_pull_request, present_pull_request
 from bot.runs.upstream import catch_up
+from bot.slack.views import PULL_REQUEST
 from bot.slack.wording import count
 from bot.store.tables import Permit
 from github_ops import Comment, FailedCheck, PullRequest
@@ -27,6 +28,17 @@ NOT_INSTRUCTIONS = (
 def writer(active: ActiveRun) -> GitHubWriter:
     services = active.services
     return GitHubWriter(services.github, services.reads, services.access, active.run.requester)
+
+
+async def with_address(active: ActiveRun, answer: Answer) -> Answer:
+    """A publish that only updates the pull request does not say where that is."""
+    if not isinstance(answer, ToolOutput) or answer.is_error:
+        return answer
+    async with active.claim.read() as session:
+        opened = await present_pull_request(session, active.thread)
+    if opened is None or opened.evidence["url"] in answer.text:
+        return answer
+    return replace(answer, text=f"{answer.text} The pull request is {opened.evidence['url']}")
 
 
 async def sync(active: ActiveRun) -> ToolOutput:
@@ -79,12 +91,12 @@ class Commenting:
         repo, pull = await _pull_request(active)
         await writer(active).check_access(repo)
         action = actions.Comment(repo, pull.number, active.services.mask(self.body), self.reply_to)
-        where = f"#{pull.number}" + (f", in reply to comment {self.reply_to}" if self.reply_to else "")
+        answers = (("In reply to", f"comment {self.reply_to}"),) if self.reply_to else ()
         question = Question(
             "comment",
             "Post this comment on GitHub?",
             f"comment on {repo}#{pull.number}",
-            facts=(("Repository", repo), ("Pull request", where)),
+            facts=(("Repository", repo), (PULL_REQUEST, pull.url), *answers),
             exhibits=(Exhibit("Comment", action.body, "comment.md"),),
         )
         return Intended((action,), question)
