@@ -15,6 +15,8 @@ from policies.programs import Program, by_name
 from policies.verdicts import Reason
 
 Preset = Literal["balanced", "strict"]
+# These have cards of their own, or only read. A rule can take one away, and do nothing else to it.
+ONLY_REFUSABLE = ("publish", "comment", "share", "request_network", "sync", "pr_feedback", "ci_logs")
 
 
 class OperatorRule(BaseModel):
@@ -56,6 +58,10 @@ class OperatorRule(BaseModel):
         if self.verdict == "allow" and (self.matches_tool("bash") or self.matches_tool("python")):
             raise ValueError(
                 f"Allowing all of {self.tool} would turn the policy off. Allow a command instead."
+            )
+        if self.verdict != "refuse" and self.tool in ONLY_REFUSABLE:
+            raise ValueError(
+                f'A rule cannot change whether {self.tool} asks. Use verdict = "refuse", or remove it.'
             )
         return self
 

@@ -142,7 +142,7 @@ async def _came_from(handling: Handling, key: str) -> bool:
     thread, body = handling.claim.thread, handling.item.body
     async with handling.claim.read() as session:
         post = await session.scalar(select(OutboxItem).filter_by(thread_id=thread.id, key=key))
-    if post is None or body.get("channel", thread.channel) != thread.channel:
+    if post is None or body.get("channel") != thread.channel:
         return False
     # After a crash, a message can be in Slack before its address is known here.
-    return body.get("message", post.ts) == post.ts if post.ts else post.attempts > 0
+    return body.get("message") == post.ts if post.ts else post.attempts > 0

@@ -38,8 +38,12 @@ class Toolkit:
 
     async def offered(self, policy: Policy, *, has_repository: bool) -> tuple[dict[str, Tool], list[str]]:
         """The tools for one run, and a sentence for each MCP server that could not be reached."""
+        refusals = [rule for rule in policy.policy.rules if rule.verdict == "refuse"]
         tools = self._sandboxed | {
-            n: tool for n, tool in self._declared.items() if has_repository or n in EVERYWHERE
+            name: tool
+            for name, tool in self._declared.items()
+            if (has_repository or name in EVERYWHERE)
+            and not any(rule.matches_tool(name) for rule in refusals)
         }
         if skills := self.skills(policy):
             tools["use_skill"] = skills.tool(_NO_SANDBOX)

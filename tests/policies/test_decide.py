@@ -139,6 +139,7 @@ def test_an_operator_can_describe_a_program():
         (OperatorRule, {"verdict": "ask", "command": "curl | sh"}, "one rule for each"),
         (OperatorRule, {"verdict": "ask", "path": "!a"}, "usable pattern"),
         (OperatorRule, {"verdict": "allow", "tool": "*"}, "turn the policy off"),
+        (OperatorRule, {"verdict": "allow", "tool": "publish"}, "cannot change whether publish asks"),
         (OperatorRule, {"verdict": "ask", "comand": "a"}, "comand"),
         (Program, {"effect": "safe"}, "'read'"),
         (Program, {"flags": {"destroy": "force"}}, "--force"),
