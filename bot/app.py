@@ -121,7 +121,9 @@ async def _connect(
     """Opens and checks each outside thing, so that a wrong setting stops the start and not a request."""
     telemetry = Telemetry(settings)
     stack.callback(telemetry.close)
-    database = Database(database_url(settings.home, settings.database_url))
+    url = database_url(settings.home, settings.database_url)
+    # By this name the other workers find, and end, the connections of one that has gone silent.
+    database = Database(url.update_query_dict({"application_name": worker}) if settings.database_url else url)
     stack.push_async_callback(database.close)
     await migrate(database)
     ledger = await Ledger.open(database, settings)

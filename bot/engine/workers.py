@@ -5,10 +5,11 @@ import time
 from collections.abc import Awaitable, Callable, Collection
 
 import structlog
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, text
 
 from bot.engine.fence import heartbeat
 from bot.engine.leftovers import cancel_dead_workflows
+from bot.store import Database
 from bot.store.tables import Thread, Worker
 from bot.store.threads import Job, Threads
 
@@ -17,11 +18,17 @@ log = structlog.get_logger()
 BEATS_PER_TIMEOUT = 6
 ADOPTIONS_PER_BEAT = 50
 OVERDUE_BEATS = 4  # after which a job that never started is queued again
+_CUT_OFF = text(
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+    "WHERE application_name = :worker AND datname = current_database() AND usename = current_user"
+)
 
 
 class Fleet:
     def __init__(self, threads: Threads, timeout: float, make_queues: Callable[[], Awaitable[None]]) -> None:
         self._threads = threads
+        # On Postgres the beats have a connection of their own, since all others may be waiting for a lock.
+        self._pulse = threads.database if threads.database.is_sqlite else Database(threads.database.url)
         self._timeout = timeout
         self._interval = timeout / BEATS_PER_TIMEOUT
         self._make_queues = make_queues
@@ -35,8 +42,7 @@ class Fleet:
 
     async def beat(self) -> None:
         """Shows that this worker lives, and strikes off those that have not for the whole timeout."""
-        database = self._threads.database
-        async with database.transaction() as session:
+        async with self._pulse.transaction() as session:
             await heartbeat(self._threads, session)
             others = list(await session.scalars(select(Worker).where(Worker.id != self._threads.worker)))
         now = time.monotonic()
@@ -47,7 +53,7 @@ class Fleet:
         for worker in others:
             beat, since = earlier.get(worker.id, (None, now))
             self._seen[worker.id] = worker.beat, since if beat == worker.beat else now
-            if database.is_sqlite or (beat == worker.beat and now - since > self._timeout):
+            if self._pulse.is_sqlite or (beat == worker.beat and now - since > self._timeout):
                 await self._strike_off(worker)
 
     async def keep_alive(self) -> None:
@@ -102,13 +108,18 @@ class Fleet:
                 change.reschedule(job, time.time())
 
     async def leave(self) -> None:
-        async with self._threads.database.transaction() as session:
-            await session.execute(delete(Worker).filter_by(id=self._threads.worker))
+        try:
+            async with self._pulse.transaction() as session:
+                await session.execute(delete(Worker).filter_by(id=self._threads.worker))
+        finally:
+            await self._pulse.close()
 
     async def _strike_off(self, worker: Worker) -> None:
-        """Not if it has beaten since, and not yet if it froze in the middle of a beat."""
+        """Unless it has beaten since. Its connections go first: a frozen worker may hold any lock."""
         silent = select(Worker).filter_by(id=worker.id, beat=worker.beat).with_for_update(skip_locked=True)
-        async with self._threads.database.transaction() as session:
+        async with self._pulse.transaction() as session:
+            if not self._pulse.is_sqlite:
+                await session.execute(_CUT_OFF, {"worker": worker.id})
             if row := await session.scalar(silent):
                 await session.delete(row)
                 log.warning("a worker has gone silent; its threads will move", worker=worker.id)

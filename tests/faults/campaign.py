@@ -29,7 +29,11 @@ async def campaign(forks, seed=1, config="", **options):
         forks, faults=tracing, config=merged(CONFIG, config), check=False, **options
     )
     async with world, Jobs(world) as jobs:
-        yield Campaign(world, jobs, seed)
+        try:
+            yield Campaign(world, jobs, seed)
+        except Exception as error:
+            error.add_note(f"The bot's log ended:\n{world.log[-8000:]}")
+            raise
 
 
 class Campaign:

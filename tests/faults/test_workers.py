@@ -1,7 +1,9 @@
 """Several workers on one Postgres database, with no shared disk."""
 
 import asyncio
+from contextlib import closing
 
+import psycopg
 import pytest
 
 from tests.faults.campaign import campaign
@@ -91,9 +93,13 @@ async def test_a_frozen_worker_is_fenced_off_from_a_write_that_it_was_about_to_m
     await token.reached()
     old.freeze()
     token.release()
-    assert "Fixed." in (await thread.reply()).content
+    as_old = psycopg.connect(world.env["SAYSO_DATABASE_URL"], application_name=name_of(old))
+    with closing(as_old):  # as if it had frozen with the thread's row locked
+        as_old.execute("SELECT 1 FROM threads FOR UPDATE")
+        assert "Fixed." in (await thread.reply()).content
     assert owner(thread) is new
     its_queues = f"SELECT name FROM dbos.queues WHERE name LIKE '%{name_of(old)}'"
+    assert name_of(new) in query(world, "SELECT application_name FROM pg_stat_activity")
     await world.until(lambda: not query(world, its_queues), "the silent worker's queues to be pruned")
     assert not query(world, f"SELECT 1 FROM dbos.workflow_status WHERE queue_name LIKE '%{name_of(old)}'")
 
