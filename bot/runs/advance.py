@@ -1,5 +1,6 @@
 """The `advance` job: the thread's next move, read from the tables. It holds nothing while a card waits."""
 
+import asyncio
 import time
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.access import HELD, NoAccess, Unlinked
 from bot.engine.dispatch import STORAGE_ERRORS
-from bot.gate.perform import EXPLAINED
+from bot.gate.perform import ATTEMPTS, EXPLAINED, LONGEST_WAIT
 from bot.runs.active import ActiveRun
 from bot.runs.conduct import converse, run_errand
 from bot.runs.conversation import Conversation
@@ -27,7 +28,7 @@ from bot.slack.progress import progress_key, working
 from bot.slack.text import escape
 from bot.store.tables import Permit, Run, WorkspaceRow
 from bot.store.threads import Change, Claim, Fenced
-from github_ops import Repositories
+from github_ops import RateLimited, Repositories, Unavailable
 
 log = structlog.get_logger()
 
@@ -123,7 +124,7 @@ class Advance:
             await self._wait_for_turn(active)
             with self.slots.hold():
                 if not active.run.started_at:
-                    await start(active, self.toolkit)
+                    await self._start(active)
                 return await (
                     converse(active, self.toolkit) if active.run.purpose == "task" else run_errand(active)
                 )
@@ -140,6 +141,23 @@ class Advance:
             raise
         except Exception:
             return _fault(active)
+
+    async def _start(self, active: ActiveRun) -> None:
+        """A rate limit or a hiccup at GitHub delays a request, and ends it only if it lasts."""
+        for attempt in range(1, ATTEMPTS):
+            try:
+                return await start(active, self.toolkit)
+            except RateLimited as limit:
+                if (wait := limit.retry_after) > LONGEST_WAIT:
+                    raise
+                active.reporter.status(f"GitHub's rate limit was reached. Waiting {wait:.0f} s…")
+            except Unavailable:
+                if attempt > 1:  # each of its calls has been tried three times already
+                    raise
+                wait = 1.0
+            async with active.interrupt.during(repeatable=True):
+                await asyncio.sleep(wait)
+        return await start(active, self.toolkit)
 
     async def _wait_for_turn(self, active: ActiveRun) -> None:
         if active.run.ending and not await _was_cut_short(active):

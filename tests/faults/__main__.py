@@ -58,7 +58,7 @@ async def run(forks, options):
 
 
 async def deal(faults, batches, kills, bad_answers):
-    for done, batch in enumerate(batches):
+    for done, batch in enumerate(batches if kills else ()):
         share = math.ceil((kills - faults.kills) / (len(batches) - done))
         await faults.kill_at(batch, at_once=AT_ONCE, random_kills=share - 1)
         report(faults, f"up to {batch[-1]}")
@@ -86,7 +86,12 @@ def note(text):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
-    parser.add_argument("--kills", type=int, default=300, help="at least this many (default: 300)")
+    parser.add_argument(
+        "--kills",
+        type=int,
+        default=300,
+        help="at least this many (default: 300); 0 for the bad answers alone",
+    )
     parser.add_argument("--seed", type=int, default=1, help="of the random instants (default: 1)")
     parser.add_argument("--worlds", type=int, default=2, help="bots that share the work (default: 2)")
     parser.add_argument("--log", type=Path, help="a file for the bots' logs")

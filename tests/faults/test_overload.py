@@ -47,3 +47,9 @@ async def test_waiting_runs_show_their_place_and_keep_it_across_a_crash_and_none
     query(world, f"UPDATE threads SET advance_at = advance_at - {HOUR}")
     await world.start()
     assert "Answered extra." in (await extra.reply()).content
+
+    # GitHub's own limit delays a request too.
+    limit = world.faults.rate_limit("GET */installation", retry_after=4)
+    limited = await world.mention("in a repository", "Got there.", user=COLLEAGUE)
+    assert "Got there." in (await limited.reply()).content
+    assert limit.struck

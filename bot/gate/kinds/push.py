@@ -7,7 +7,7 @@ from bot.gate.kinds.github import GitHubWriter
 from bot.gate.mutation import Evidence, Fence, Mutation
 from bot.runs.checkout import Checkout, Plan
 from bot.store.tables import Json
-from github_ops import writes
+from github_ops import GitHubError, Refused, Uncertain, writes
 from policies.actions import Push
 
 
@@ -37,8 +37,12 @@ class PushBranch(Mutation):
     async def apply(self, fence: Fence) -> Evidence:
         plan = self.plan
         staging = await self.checkout.stage(plan, self.bundle)
-        async with self.github.token(plan.repo, plan.operation, fence) as token:
-            await writes.push(token, staging, branch=plan.branch, old=plan.old, new=plan.new)
+        try:
+            async with self.github.token(plan.repo, plan.operation, fence) as token:
+                await writes.push(token, staging, branch=plan.branch, old=plan.old, new=plan.new)
+        except Refused:
+            if not await self._was_refused_as_a_repeat():
+                raise
         return self._evidence()
 
     async def find(self) -> Evidence | None:
@@ -48,6 +52,13 @@ class PushBranch(Mutation):
             history = await reads.activity(plan.repo, branch=plan.branch)
             return self._evidence() if any(event.after == plan.new for event in history) else None
         return self._evidence() if head == plan.new else None
+
+    async def _was_refused_as_a_repeat(self) -> bool:
+        """When a connection drops, git sends the push again by itself, and reports only the second answer."""
+        try:
+            return await self.find() is not None
+        except GitHubError as error:
+            raise Uncertain(f"The push may have happened: GitHub could not be asked. {error}") from error
 
     def _evidence(self) -> Evidence:
         return {"sha": self.plan.new, "before": self.plan.old}
