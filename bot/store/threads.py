@@ -96,7 +96,8 @@ class Threads:
                 if (at := due(thread, job)) is not None:
                     await self.queues.enqueue(session, job, thread, at)
         for job in change.to_enqueue:
-            self.queues.wake(job)
+            if (at := due(thread, job)) is not None and at <= time.time():
+                self.queues.wake(job)
         for callback in change.after_commit:
             callback()
 
