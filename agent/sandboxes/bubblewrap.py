@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from agent.errors import SandboxError
@@ -59,6 +60,9 @@ class BubblewrapSandbox(ServedSandbox):
             if not 1024 <= port <= 65535 or port == PROXY_PORT:
                 raise SandboxError(f"Cannot forward port {port}. Use 1024 to 65535, but not {PROXY_PORT}.")
         if egress:
+            for port in egress.local_ports:
+                if port >= 1024:  # the sandbox cannot listen on a lower one
+                    self._ports.setdefault(port, partial(egress.serve_port, port))
             self._ports[PROXY_PORT] = egress.serve
         self._listeners = Listeners()
 

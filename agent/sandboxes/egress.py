@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
@@ -50,6 +50,7 @@ class EgressProxy:
     with no final dot. An address that is not public also needs `allow_private(address, port)`.
     `on_attempt` hears each verdict before anything is connected; if it raises, nothing is.
     `upstream` defaults to what HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY say.
+    `local_ports` of the host's 127.0.0.1 appear on the sandbox's own, where clients use no proxy.
     """
 
     def __init__(
@@ -60,7 +61,9 @@ class EgressProxy:
         on_attempt: Callable[[Attempt], None] | None = None,
         resolver: Resolver = system_resolver,
         upstream: Upstream | None = None,
+        local_ports: Collection[int] = (),
     ) -> None:
+        self.local_ports = local_ports
         self._allow, self._allow_private = allow, allow_private
         self._on_attempt = on_attempt or (lambda attempt: None)
         self._resolver = resolver
@@ -82,21 +85,31 @@ class EgressProxy:
                 cause = error if isinstance(error, ValueError) else "it is incomplete or too long"
                 await _answer((reader, writer), 400, f"The sandbox's proxy cannot use this request: {cause}.")
                 return
-            task = asyncio.create_task(self._carry(request, (reader, writer)))
-            self._open[task] = request
-            try:
-                await asyncio.wait([task])
-            finally:
-                del self._open[task]
-                task.cancel()
-            if task.cancelled():
-                writer.transport.abort()
-            else:
-                task.result()
+            await self._watch(request, (reader, writer), direct=False)
 
-    async def _carry(self, request: Request, near: Streams) -> None:
+    async def serve_port(self, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Handles one connection to one of `local_ports`, under the same rules as a tunnel to it."""
+        with contextlib.closing(writer):
+            await self._watch(
+                Request("CONNECT", "127.0.0.1", port, "HTTP/1.1"), (reader, writer), direct=True
+            )
+
+    async def _watch(self, request: Request, near: Streams, *, direct: bool) -> None:
+        task = asyncio.create_task(self._carry(request, near, direct))
+        self._open[task] = request
+        try:
+            await asyncio.wait([task])
+        finally:
+            del self._open[task]
+            task.cancel()
+        if task.cancelled():
+            near[1].transport.abort()
+        else:
+            task.result()
+
+    async def _carry(self, request: Request, near: Streams, direct: bool) -> None:
         where = join_authority(request.host, request.port)
-        hop = self._upstream.hop(request.host, request.port, tunnel=request.tunnel)
+        hop = None if direct else self._upstream.hop(request.host, request.port, tunnel=request.tunnel)
         try:
             targets = await self._check(request, hop)
         except _Refused as refusal:
@@ -113,7 +126,8 @@ class EgressProxy:
             return
         try:
             if request.tunnel:
-                near[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+                if not direct:
+                    near[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
                 await splice(near, far)
             else:
                 await _exchange(request, near, far)

@@ -9,6 +9,7 @@ from agent.sandboxes import Attempt, EgressProxy
 from policies import host_matches
 
 MAX_REMEMBERED = 50
+LOOPBACK = "127.0.0.1:"
 
 
 @dataclass(eq=False)
@@ -23,7 +24,10 @@ class Egress:
         self._allowed = allowed
         self._openings: list[_Opening] = []
         self._blocked: dict[str, str] = {}
-        self.proxy = EgressProxy(self._allows, allow_private=self._operator_listed, on_attempt=self._note)
+        local = [int(entry.removeprefix(LOOPBACK)) for entry in allowed() if entry.startswith(LOOPBACK)]
+        self.proxy = EgressProxy(
+            self._allows, allow_private=self._operator_listed, on_attempt=self._note, local_ports=local
+        )
 
     @contextmanager
     def opened(self, hosts: Sequence[str], *, by_operator: bool = False) -> Iterator[Counter[str]]:
