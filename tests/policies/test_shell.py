@@ -217,3 +217,8 @@ def test_a_here_document_may_start_with_a_backslash(start):
     assert (
         decide(f"cat > paper.tex <<{start}\n\\documentclass{{article}}\n\\begin{{document}}\nEOF") == Allow()
     )
+
+
+@pytest.mark.parametrize("option", ["--noproxy ''", "--limit-rate 1M", "--retry-max-time 60"])
+def test_the_value_of_a_curl_option_is_not_taken_for_a_host(option):
+    assert decide(f"curl {option} https://pypi.org/simple/", network_allow=("@python",)) == Allow()
