@@ -13,6 +13,7 @@ from bot.inbox.status import nothing_here, status
 from bot.inbox.unshare import unshare
 from bot.runs.requests import Requests, open_runs
 from bot.services import Services
+from bot.slack.api import SlackError
 from bot.slack.text import escape
 from bot.store.tables import User
 from policies import may_deny
@@ -64,7 +65,10 @@ class Commands:
     async def _stop(self, handling: Handling) -> None:
         """Stops the speaker's own runs; if they have none, the one that is under way."""
         rule = self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
-        person = await self.services.slack.person(handling.item.user, rule.approvers or ())
+        try:
+            person = await self.services.slack.person(handling.item.user, rule.approvers or ())
+        except SlackError:  # user groups that cannot be read must not keep someone from their own Stop
+            person = await self.services.slack.person(handling.item.user)
         async with handling.finish() as change:
             runs = [run for run in await open_runs(change.session, change.thread.id) if not run.ending]
             if not runs:

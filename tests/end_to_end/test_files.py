@@ -101,6 +101,7 @@ async def test_a_file_that_cannot_come_or_go_is_named_with_the_cause(world):
     assert thread.files == []
 
 
+@pytest.mark.thorough
 async def test_an_image_is_shown_to_the_model_and_one_that_it_cannot_take_does_not_spoil_the_thread(world):
     files = {"shot.png": PNG, "huge.png": PNG + bytes(4_000_000), "fake.png": "only text"}
     thread = await world.dm("what is this", "A screen.", files=files)

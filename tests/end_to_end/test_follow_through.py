@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.world import COLLEAGUE, FIX, MONITOR, PUBLISH, RUN_TESTS, call
 
 
@@ -122,6 +124,7 @@ async def test_a_push_while_the_card_waits_survives_and_the_changed_content_need
     assert not any(write.forced for write in world.github.writes)
 
 
+@pytest.mark.thorough
 async def test_what_a_person_force_pushed_away_stays_away_and_a_deleted_branch_is_pushed_again(world):
     repo = world.repo
     thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")

@@ -96,6 +96,7 @@ async def test_a_workflow_change_without_the_permission_is_explained_and_the_wor
     assert await world.repo.read(".github/workflows/ci.yml", world.repo.pulls[0].head) == b"on: push\n"
 
 
+@pytest.mark.thorough
 async def test_a_ruleset_push_protection_and_a_rate_limit_are_explained_whatever_the_model_claims(world):
     repo = world.repo
     repo.add_ruleset("sayso/*", "creation")
@@ -130,6 +131,7 @@ async def test_a_ruleset_push_protection_and_a_rate_limit_are_explained_whatever
     files=FILES | {".github/PULL_REQUEST_TEMPLATE.md": TEMPLATE},
     config={"repos": {REPO: {"draft": True}}},
 )
+@pytest.mark.thorough
 async def test_an_enterprise_server_gets_a_signed_draft_that_follows_the_template(world, tmp_path):
     key = tmp_path / "key"
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)

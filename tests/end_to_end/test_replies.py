@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+import pytest
+
 from tests.world import COLLEAGUE, FIX, PUBLISH, Call, Reply, call
 
 
@@ -48,6 +50,7 @@ async def test_a_long_answer_arrives_whole_and_nothing_in_it_pings_or_unfurls(wo
     assert reply.content.startswith("The card was denied, so nothing was published.\nNot published: 1 file")
 
 
+@pytest.mark.thorough
 async def test_progress_is_one_live_message_and_cards_and_replies_do_not_wait_for_it(world):
     go_on = asyncio.Event()
 

@@ -1,5 +1,7 @@
 """Which repository and base a thread gets, and what it is told when it can have neither."""
 
+import pytest
+
 from tests.world import FIX, NO_REPO_CHANNEL, PUBLISH, call
 
 WHERE = call("bash", command="cat where")
@@ -66,6 +68,7 @@ async def test_a_request_that_cannot_start_gets_cause_and_fix_and_can_be_tried_a
     assert "add a file" in world.model.requests[-1].prompt
 
 
+@pytest.mark.thorough
 async def test_a_base_that_is_rewritten_renamed_or_archived_under_a_thread_loses_no_work(world):
     repo = world.repo
     clean = await repo.head()

@@ -99,8 +99,12 @@ SETUP = unique_sleep()
 
 
 @pytest.mark.world(
-    config={"repos": {REPO: {"setup": f"sleep {SETUP}"}}, "limits": {"max_concurrent_runs": 1}}
+    config={
+        "repos": {REPO: {"setup": f"sleep {SETUP}", "approvers": ["S0GONE"]}},
+        "limits": {"max_concurrent_runs": 1},
+    }
 )
+@pytest.mark.thorough
 async def test_stop_works_during_setup_and_while_waiting_for_a_free_place(world):
     thread = await world.mention("fix add")
     await world.until(lambda: sleepers(SETUP), "setup to start")

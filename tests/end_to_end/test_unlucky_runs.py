@@ -138,6 +138,7 @@ async def test_bad_calls_do_nothing_and_an_unpriced_model_that_takes_no_images_s
 @pytest.mark.world(
     env={"SAYSO_MODEL": "anthropic/claude-sonnet-4-5"}, config='agent.reasoning_effort = "low"'
 )
+@pytest.mark.thorough
 async def test_thinking_and_the_cached_prefix_survive_a_card_and_a_restart_on_the_anthropic_format(world):
     thread = await world.mention(
         "fix add",
