@@ -85,7 +85,8 @@ def _export(ledger: Sequence[Sale], chance: random.Random, *, new_system: bool) 
 
 
 def _date(day: date, chance: random.Random) -> date | str:
-    return chance.choice([day, day, day, day.isoformat(), f"{day.day} {day:%b %Y}"])
+    styles: list[date | str] = [day, day, day, day.isoformat(), f"{day.day} {day:%b %Y}"]
+    return chance.choice(styles)
 
 
 def _word(word: str, chance: random.Random) -> str:
@@ -94,7 +95,8 @@ def _word(word: str, chance: random.Random) -> str:
 
 def _money(cents: int, chance: random.Random) -> float | str:
     amount = cents / 100
-    return chance.choice([amount, amount, f"${amount:,.2f}" if cents >= 0 else f"({-amount:,.2f})"])
+    styles: list[float | str] = [amount, amount, f"${amount:,.2f}" if cents >= 0 else f"({-amount:,.2f})"]
+    return chance.choice(styles)
 
 
 def _assumptions() -> Iterator[Sequence[object]]:

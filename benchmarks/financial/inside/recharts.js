@@ -1,10 +1,11 @@
 // Enough of React to render a component once, and a Recharts that records what it is asked to draw.
 const { __element, __import, __export, __report } = (() => {
-  const RECHARTS = `Area AreaChart Bar BarChart Brush CartesianAxis CartesianGrid Cell ComposedChart Cross Curve
-    Customized DefaultLegendContent DefaultTooltipContent Dot ErrorBar Label LabelList Legend Line LineChart Pie
-    PieChart Rectangle ReferenceArea ReferenceDot ReferenceLine ResponsiveContainer Scatter ScatterChart Symbols
-    Text Tooltip XAxis YAxis ZAxis`.split(/\s+/);
+  const RECHARTS = `Area AreaChart Bar BarChart BarStack Brush CartesianAxis CartesianGrid Cell ComposedChart
+    Cross Curve Customized DefaultLegendContent DefaultTooltipContent Dot ErrorBar Label LabelList Legend Line
+    LineChart Pie PieChart Rectangle ReferenceArea ReferenceDot ReferenceLine ResponsiveContainer Scatter
+    ScatterChart Symbols Text Tooltip XAxis YAxis ZAxis`.split(/\s+/);
   const nothing = () => {};
+  let stacks = 0;
 
   function createElement(type, props, ...children) {
     if (type == null) throw new TypeError("an element's type is undefined; is each import one that exists?");
@@ -54,6 +55,10 @@ const { __element, __import, __export, __report } = (() => {
     if (typeof type === "string") return render(props.children);
     if (typeof type === "function") return render(type.prototype?.render ? new type(props).render() : type(props));
     if (type === modules.recharts.ResponsiveContainer) return render(props.children);
+    if (type === modules.recharts.BarStack) {
+      const stackId = props.stackId ?? `stack ${stacks++}`;
+      return render(props.children).map((bar) => ({ ...bar, props: { ...bar.props, stackId } }));
+    }
     return [{ type: type.name, props, children: render(props.children) }];
   }
 

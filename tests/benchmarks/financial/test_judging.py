@@ -123,6 +123,16 @@ async def test_a_component_is_judged_by_what_its_keys_find(solve, faults, change
 
 
 @pytest.mark.slow
+async def test_bars_may_be_stacked_by_a_barstack(solve, faults):
+    wrapped = [
+        ('{["Tents"', '<BarStack>{["Tents"'),
+        ("  ))}", "  ))}</BarStack>"),
+        ("Bar, ", "Bar, BarStack, "),
+    ]
+    assert await faults(recharts.TASK, solve(RECHARTS, *wrapped, (' stackId="revenue"', ""))) == {}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "cause"),
     [
