@@ -8,6 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import matplotlib
 from matplotlib import pyplot
@@ -30,15 +31,13 @@ def draw(export: str, workbook: str) -> dict[str, Any]:
         if Path(str(getattr(fname, "name", fname))).stem == PICTURE.stem:  # a path, or an open file
             saved.append(describe(figure))
 
-    Figure.savefig = save_and_describe
     try:
-        with matplotlib.rc_context():
+        with matplotlib.rc_context(), patch.object(Figure, "savefig", save_and_describe):
             runpy.run_path("chart.py", run_name="__main__")
     except (Exception, SystemExit) as error:
         if not isinstance(error, SystemExit) or error.code:
             return {"error": f"chart.py failed: {error!r}."}
     finally:
-        Figure.savefig = save
         pyplot.close("all")
     return saved[-1]
 
