@@ -11,6 +11,8 @@ import socket
 import subprocess
 from shlex import quote
 
+import pytest
+
 from tests.end_to_end.guards import bash, curl, decide_all, results, sandbox_file, site, write
 from tests.world import COLLEAGUE, FIX, PUBLISH, REPO, call
 
@@ -151,6 +153,7 @@ async def attempt(world, request, attempts, *then):
     return thread, "\n".join([*answers, thread.text, *(file.content.decode() for file in thread.files)])
 
 
+@pytest.mark.timeout(400)  # a cold start and fifteen cards
 async def test_a_sandbox_can_get_no_credential_and_no_other_threads_files(make_world):
     world = await make_world(forked=False, env={"PLANTED": CANARY})  # a fork's /proc would not show it
     operator = world.folder / "operator"

@@ -33,7 +33,7 @@ class Grants:
         approved = (
             select(Permit, Card).join(Card, Card.id == Permit.card_id).where(Card.run_id == active.run.id)
         )
-        grants, by_card = cls(), defaultdict(list)
+        grants, by_card = cls(), defaultdict[str, list[Permit]](list)
         async with active.claim.read() as session:
             for permit, card in await session.execute(approved.where(Card.state == "approved")):
                 if permit.call == NEXT_COMMAND and permit.state == "authorised":
