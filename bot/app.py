@@ -12,6 +12,7 @@ import structlog
 from bot.access import Access
 from bot.config import PolicyFile, Settings
 from bot.engine.dispatch import Dispatcher
+from bot.engine.fence import Fence
 from bot.engine.home import own_home
 from bot.engine.housekeeping import Housekeeping
 from bot.engine.queues import DurableQueues
@@ -74,6 +75,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         dispatcher = Dispatcher(services.threads, {"attend": attend, "advance": advance}, services.slack)
         fleet = Fleet(
             services.threads,
+            services.gate.fence,
             settings.worker_timeout.total_seconds(),
             queues.register,
         )
@@ -163,7 +165,7 @@ async def _connect(
         access=Access(database, policy, reads),
         journal=journal,
         approvals=Approvals(journal, outbox, policy, telemetry),
-        gate=Gate(journal, telemetry),
+        gate=Gate(journal, telemetry, Fence(settings.worker_timeout.total_seconds())),
     )
     return services, ledger, queues, budget
 

@@ -1,36 +1,39 @@
 """The last check before a write to the outside, which stops a worker that has lost its thread."""
 
+import asyncio
+import math
 import time
 
-from sqlalchemy.dialects import postgresql, sqlite
-from sqlalchemy.ext.asyncio import AsyncSession
+from sqlalchemy import select
 
-from bot.store.tables import Worker
-from bot.store.threads import Claim, Threads
+from bot.store.tables import Thread
+from bot.store.threads import Claim, Fenced
 
-FRESH_SECONDS = 2.0
+RETRY_SECONDS = 0.2
 
 
-async def fence(claim: Claim) -> None:
-    """Raises `Fenced` if the thread has moved. If it returns, the thread cannot move for a while.
+class Fence:
+    """Others take over after a whole `timeout` with no beat. A worker writes only in its first half."""
 
-    The check is also a heartbeat, so a takeover needs a whole worker timeout of silence after it. An
-    answer that took long to arrive proves nothing, since the worker may have been frozen meanwhile.
-    """
-    if claim.threads.database.is_sqlite:  # one process holds the home's lock
-        return
-    while True:
-        async with claim.change() as change:
-            await heartbeat(claim.threads, change.session)
-            renewed_at = time.monotonic()
-        if time.monotonic() - renewed_at < FRESH_SECONDS:
+    def __init__(self, timeout: float) -> None:
+        self._lease = timeout / 2
+        self._good_until = -math.inf
+
+    def renew(self, beat_began: float) -> None:
+        self._good_until = beat_began + self._lease
+
+    async def __call__(self, claim: Claim) -> None:
+        """Raises `Fenced` if the thread has moved. If it returns, the thread cannot move for a while."""
+        if claim.threads.database.is_sqlite:  # one process holds the home's lock
             return
-
-
-async def heartbeat(threads: Threads, session: AsyncSession) -> None:
-    """Shows that this worker lives. One that was struck off joins again."""
-    insert = sqlite.insert(Worker) if threads.database.is_sqlite else postgresql.insert(Worker)
-    joining = insert.values(id=threads.worker, beat=1)
-    await session.execute(
-        joining.on_conflict_do_update(index_elements=["id"], set_={"beat": Worker.beat + 1})
-    )
+        # The shared lock waits for a takeover that is under way.
+        epoch = select(Thread.epoch).filter_by(id=claim.thread.id).with_for_update(read=True)
+        while True:
+            async with claim.read() as session:
+                await session.connection()
+                good_until = self._good_until  # a beat that comes after the answer cannot vouch for it
+                if await session.scalar(epoch) != claim.thread.epoch:
+                    raise Fenced(claim.thread.id)
+            if time.monotonic() < good_until:
+                return
+            await asyncio.sleep(RETRY_SECONDS)

@@ -27,6 +27,10 @@ class DurableQueues:
     def __init__(self, url: URL, worker: str) -> None:
         self._url = url.render_as_string(hide_password=False)
         self._worker = worker
+        # DBOS would name the connections after itself, and a silent worker's are found by its name.
+        self._engine = (
+            {"connect_args": {"application_name": worker}} if "application_name" in url.query else {}
+        )
         self._poll = POLL_SECONDS[url.get_backend_name()]
         self._queued: set[tuple[Job, str]] = set()  # by this process, for itself, and not started yet
         self._client = DBOSClient(
@@ -48,6 +52,7 @@ class DurableQueues:
                 "serializer": DBOSPortableJSONSerializer(),
                 "sys_db_idle_transaction_timeout_sec": IDLE_TRANSACTION_SECONDS,
                 "sys_db_pool_size": 8,
+                "db_engine_kwargs": self._engine,
                 "max_executor_threads": 32,
                 "use_listen_notify": False,
                 "enable_otlp": False,

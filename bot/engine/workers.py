@@ -6,8 +6,9 @@ from collections.abc import Awaitable, Callable, Collection
 
 import structlog
 from sqlalchemy import delete, select, text
+from sqlalchemy.dialects import postgresql, sqlite
 
-from bot.engine.fence import heartbeat
+from bot.engine.fence import Fence
 from bot.engine.leftovers import cancel_dead_workflows
 from bot.store import Database
 from bot.store.tables import Thread, Worker
@@ -25,10 +26,13 @@ _CUT_OFF = text(
 
 
 class Fleet:
-    def __init__(self, threads: Threads, timeout: float, make_queues: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, threads: Threads, fence: Fence, timeout: float, make_queues: Callable[[], Awaitable[None]]
+    ) -> None:
         self._threads = threads
         # On Postgres the beats have a connection of their own, since all others may be waiting for a lock.
         self._pulse = threads.database if threads.database.is_sqlite else Database(threads.database.url)
+        self._fence = fence
         self._timeout = timeout
         self._interval = timeout / BEATS_PER_TIMEOUT
         self._make_queues = make_queues
@@ -42,9 +46,15 @@ class Fleet:
 
     async def beat(self) -> None:
         """Shows that this worker lives, and strikes off those that have not for the whole timeout."""
+        insert = sqlite.insert(Worker) if self._pulse.is_sqlite else postgresql.insert(Worker)
+        joining = insert.values(id=self._threads.worker, beat=1)  # also for one that was struck off
+        began = time.monotonic()
         async with self._pulse.transaction() as session:
-            await heartbeat(self._threads, session)
+            await session.execute(
+                joining.on_conflict_do_update(index_elements=["id"], set_={"beat": Worker.beat + 1})
+            )
             others = list(await session.scalars(select(Worker).where(Worker.id != self._threads.worker)))
+        self._fence.renew(began)
         now = time.monotonic()
         if now - self._last_beat > self._timeout / 2:  # we were away ourselves, and are no judge of silence
             self._seen.clear()
@@ -88,9 +98,9 @@ class Fleet:
         orphans = select(Thread.id).where(has_work, Thread.worker.not_in(select(Worker.id)))
         async with self._threads.database.read() as session:
             ids = list(await session.scalars(orphans.limit(ADOPTIONS_PER_BEAT)))
-        for id in ids:
-            async with self._threads.change(id) as change:
-                await self._threads.adopt_if_orphaned(change)
+        # All at once: one by one, each would wait its turn behind the work of those adopted before it.
+        for failure in filter(None, await asyncio.gather(*map(self._adopt, ids), return_exceptions=True)):
+            raise failure
 
     async def due(self, for_seconds: float = 0.0) -> list[tuple[Job, str]]:
         """This worker's jobs that have been due for that long, whether or not they are running."""
@@ -113,6 +123,10 @@ class Fleet:
                 await session.execute(delete(Worker).filter_by(id=self._threads.worker))
         finally:
             await self._pulse.close()
+
+    async def _adopt(self, thread_id: str) -> None:
+        async with self._threads.change(thread_id) as change:
+            await self._threads.adopt_if_orphaned(change)
 
     async def _strike_off(self, worker: Worker) -> None:
         """Unless it has beaten since. Its connections go first: a frozen worker may hold any lock."""

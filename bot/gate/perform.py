@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from agent.errors import AgentError
-from bot.engine.fence import fence
+from bot.engine.fence import Fence
 from bot.errors import SaysoError
 from bot.gate.journal import Journal, OutcomeStatus
 from bot.gate.mutation import Evidence, Mutation, Rescoped, Unknowable
@@ -27,6 +27,7 @@ Outcome = tuple[OutcomeStatus, Evidence]
 class Gate:
     journal: Journal
     telemetry: Telemetry
+    fence: Fence
 
     async def perform(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
         """Returns the permit with its outcome. One that has an outcome already is returned as it is."""
@@ -56,7 +57,7 @@ class Gate:
                 if permit.state != "started" or permit.token != mutation.scope:
                     permit = await self._intend(claim, permit, mutation)
                 applying = True
-                return "succeeded", await mutation.apply(partial(fence, claim))
+                return "succeeded", await mutation.apply(partial(self.fence, claim))
             except Unknowable as error:
                 return "unknown", {"error": str(error)}
             except EXPLAINED as error:

@@ -32,7 +32,9 @@ class Attend:
     budget: UpdateBudget
 
     def __post_init__(self) -> None:
-        self._delivery = Delivery(self.services.slack, self.budget, self._card_was_refused)
+        self._delivery = Delivery(
+            self.services.slack, self.budget, self.services.gate.fence, self._card_was_refused
+        )
 
     async def step(self, claim: Claim) -> bool:
         async with claim.read() as session:

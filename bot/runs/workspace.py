@@ -7,24 +7,20 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 import structlog
 from sqlalchemy import select, update
 
-from agent.errors import SandboxError
-from bot.engine.fence import fence
 from bot.gate.approvals import pending_card
-from bot.gate.journal import by_policy, new_permit
-from bot.gate.kinds.cloud_sandbox import ChangeCloudSandbox
 from bot.gate.perform import EXPLAINED
 from bot.runs.checkout import Checkout, Checkpoint, NeedsRebuild
+from bot.runs.cloud import Cloud
 from bot.runs.interrupts import Interrupt
 from bot.runs.saved import load_checkpoint, store_checkpoint
+from bot.runs.setup import run_setup
 from bot.sandboxing.backends import LOCAL, MIRROR_MOUNT
 from bot.sandboxing.pool import Box, SandboxPool
 from bot.services import Services
-from bot.slack.text import escape
 from bot.store import blobs
-from bot.store.tables import Permit, Run, WorkspaceRow, WorkspaceState
+from bot.store.tables import Permit, WorkspaceRow, WorkspaceState
 from bot.store.threads import Change, Claim
 from github_ops import Repositories
-from policies.actions import CloudSandbox
 
 log = structlog.get_logger()
 
@@ -50,6 +46,7 @@ class Workspace:
         self._pool = pool
         self._repositories = repositories
         self._claim = claim
+        self._cloud = Cloud(services, claim)
         self._checked: Box | None = None
         self.warnings: tuple[str, ...] = ()
 
@@ -136,7 +133,7 @@ class Workspace:
         await self.try_save()
         with _logged("the sandbox could not be stopped"):
             if box := self._pool.awake.get(row.thread_id) or await self._existing(row):
-                await fence(self._claim)
+                await self._services.gate.fence(self._claim)
                 self._pool.awake.pop(row.thread_id, None)
                 await box.sandbox.stop()
         await self._enter("asleep")
@@ -226,7 +223,7 @@ class Workspace:
             row.name, row.backend, row.built, row.used_at = box.name, self._pool.backend, False, time.time()
         try:
             if row.backend not in LOCAL:
-                await self._change_cloud(box, CloudSandbox(self._pool.backend, box.name, "create"))
+                await self._cloud.create(box, self._pool.backend)
             async with interrupt.during(repeatable=True):
                 await box.sandbox.start()
             await self._fill(box, interrupt)
@@ -263,7 +260,7 @@ class Workspace:
         if thread.lineage:
             checkpoint = await self.stored()
             await self.checkout().build(box.sandbox, checkpoint)
-            await self._set_up(box, interrupt)
+            await run_setup(self._services, self._claim, box, interrupt)
             await self.checkout().restore(box.sandbox, checkpoint)
         async with self._claim.read() as session:
             names = await blobs.names(session, thread.id, UPLOADS)
@@ -271,32 +268,6 @@ class Workspace:
             async with self._claim.read() as session:
                 data = await blobs.get(session, thread.id, name)
             await box.sandbox.upload(upload_path(box, name.removeprefix(UPLOADS)), data or b"")
-
-    async def _set_up(self, box: Box, interrupt: Interrupt) -> None:
-        policy = self._services.policy.current
-        repo = policy.repo(self._claim.thread.repo)
-        if not repo.setup:
-            return
-        with box.egress.opened(repo.setup_network, by_operator=True):
-            async with interrupt.during(repeatable=True):
-                result = await box.sandbox.exec(
-                    repo.setup, timeout=policy.limits.command_timeout.total_seconds()
-                )
-        blocked = ", ".join(box.egress.take_blocked())
-        if result.exit_code:
-            how = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"
-            hint = (
-                f" It was refused a connection to {blocked}; `setup_network` can allow that."
-                if blocked
-                else ""
-            )
-            problem = f"The repository's `setup` command in sayso.toml {how}, so tools may be missing.{hint}"
-            output = (result.stdout[-1500:] + result.stderr[-1500:]).decode(errors="replace")
-            async with self._claim.change() as change:
-                change.note(f"{problem} Its output ended:\n{output}")
-                self._services.outbox.say(
-                    change, f":warning: {escape(problem)} `sayso doctor` shows its output."
-                )
 
     async def _tell_of_loss(self, change: Change, *, expired: bool) -> None:
         loss = (
@@ -322,44 +293,11 @@ class Workspace:
             return
         with _logged("an old sandbox could not be deleted"):
             box = box or self._pool.open(row.name, row.backend)
-            if row.backend in LOCAL:
-                await box.sandbox.destroy()
-                return
-            create = CloudSandbox(row.backend, row.name, "create")
-            if permit := await self._cloud_permit(create):  # a crash may have left its outcome open
-                await self._services.gate.perform(
-                    self._claim, permit, ChangeCloudSandbox(create, box.sandbox)
-                )
-            delete = CloudSandbox(row.backend, row.name, "delete")
-            if await box.sandbox.exists() or await self._cloud_permit(delete):
-                await self._change_cloud(box, delete)
-
-    async def _cloud_permit(self, action: CloudSandbox) -> Permit | None:
-        async with self._claim.read() as session:
-            return await session.scalar(
-                select(Permit).filter_by(thread_id=self._claim.thread.id, call=_call(action))
-            )
-
-    async def _change_cloud(self, box: Box, action: CloudSandbox) -> None:
-        if (permit := await self._cloud_permit(action)) is None:
-            async with self._claim.change() as change:
-                latest = select(Run).where(Run.thread_id == change.thread.id, Run.state != "queued")
-                run = (await change.session.scalars(latest.order_by(Run.due_at.desc()).limit(1))).one()
-                permit = new_permit(run, _call(action), action)
-                await self._services.journal.decide(change, permit, "approved", by_policy("workspace"))
-        permit = await self._services.gate.perform(
-            self._claim, permit, ChangeCloudSandbox(action, box.sandbox)
-        )
-        if permit.state != "succeeded":
-            raise SandboxError(permit.evidence["error"])
+            await (box.sandbox.destroy() if row.backend in LOCAL else self._cloud.delete(box, row.backend))
 
 
 def upload_path(box: Box, name: str) -> str:
     return f"{box.sandbox.tmpdir}/uploads/{name}"
-
-
-def _call(action: CloudSandbox) -> str:
-    return f"{action.change}:{action.name}"
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import structlog
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from bot.engine.fence import fence
+from bot.engine.fence import Fence
 from bot.slack.api import Slack, SlackError
 from bot.slack.blocks import Post
 from bot.slack.progress import UpdateBudget
@@ -44,6 +44,7 @@ async def deliverable(session: AsyncSession, thread_id: str) -> list[OutboxItem]
 class Delivery:
     slack: Slack
     budget: UpdateBudget
+    fence: Fence
     on_refused_card: Callable[[Change, str, SlackError], Awaitable[None]]
 
     async def deliver_next(self, claim: Claim, items: Sequence[OutboxItem]) -> bool:
@@ -68,7 +69,7 @@ class Delivery:
         thread = claim.thread
         async with claim.change() as change:
             (await change.session.get_one(OutboxItem, item.id)).attempts += 1
-        await fence(claim)
+        await self.fence(claim)
         if post.private_to:
             await self.slack.call(
                 "chat.postEphemeral",
@@ -93,7 +94,7 @@ class Delivery:
 
     async def _update(self, claim: Claim, item: OutboxItem, post: Post) -> None:
         self.budget.spend()
-        await fence(claim)
+        await self.fence(claim)
         channel = post.channel or claim.thread.channel
         await self.slack.call("chat.update", channel=channel, ts=item.ts, text=post.text, blocks=post.blocks)
 

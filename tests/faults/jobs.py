@@ -45,7 +45,6 @@ class Jobs:
     def __init__(self, world):
         self.world = world
         self.all = []
-        self.clicking = True
         self._open = []
         self._named = 0
         world.model.script = play_the_model
@@ -84,16 +83,28 @@ class Jobs:
         self._open = []
 
     async def _approve_cards(self):
-        """A click that Slack shows as failed is made again. One that was acknowledged never is."""
-        clicks = {}
-        while True:
-            for job in self.open if self.clicking else ():
-                for card in job.thread.cards:
-                    last = clicks.get(card)
-                    if "approve" in card.buttons and (not last or (last.done() and not last.result().acked)):
-                        click = self.world.slack.click(card, "approve", user_of(job.name), stale=True)
-                        clicks[card] = asyncio.create_task(click)
-            await asyncio.sleep(0.1)
+        clicked = set()
+        async with asyncio.TaskGroup() as people:
+            while True:
+                for job in self.open:
+                    for card in job.thread.cards:
+                        if "approve" in card.buttons and card not in clicked:
+                            clicked.add(card)
+                            people.create_task(self._approve(job, card))
+                await asyncio.sleep(0.1)
+
+    async def _approve(self, job, card):
+        """A click that Slack shows as failed is made again, ever less often. One that was taken never is."""
+        wait = 1.0
+        while "approve" in card.buttons:
+            click = await self.world.slack.click(card, "approve", user_of(job.name))
+            if click.sent_at is None:  # no worker is connected
+                await asyncio.sleep(0.1)
+                continue
+            await asyncio.sleep(wait)
+            wait = min(wait * 6, 60)
+            if click.acked:
+                return
 
 
 def play_the_model(request):

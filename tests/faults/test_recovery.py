@@ -49,6 +49,7 @@ async def test_a_command_cut_short_is_unknown_and_not_repeated_and_nothing_is_or
     assert folder_of(unasked) and folder_of(approved)
 
 
+@pytest.mark.thorough
 async def test_a_push_that_lands_after_it_was_looked_for_has_succeeded(world):
     first, second = world.faults.hold("git push"), world.faults.hold("git push")
     thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
@@ -159,6 +160,7 @@ async def test_a_database_that_cannot_be_written_stops_mutations_and_says_so(out
     await world.worker.ready()
 
 
+@pytest.mark.thorough
 @pytest.mark.world(env={"SAYSO_WORKER_TIMEOUT": "3s"})
 async def test_a_thread_is_freed_from_a_workflow_whose_end_was_never_recorded(world):
     thread = await world.mention("one", "One.", channel=NO_REPO_CHANNEL)

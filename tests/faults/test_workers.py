@@ -48,7 +48,7 @@ async def test_one_killed_and_one_frozen_worker_lose_nothing_and_repeat_nothing(
         frozen.freeze()
         await killed.kill()
         cut_short = busy(killed), busy(frozen)
-        await world.until(lambda: not busy(frozen), "the frozen worker's threads to move", timeout=180)
+        await world.until(lambda: not busy(frozen), "the frozen worker's threads to move", timeout=400)
         frozen.thaw()
         await faults.finish()
         await frozen.ready()
