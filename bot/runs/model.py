@@ -29,6 +29,9 @@ class RunModel:
     def takes_images(self) -> bool:
         return self.model.takes_images
 
+    async def warm(self) -> None:
+        await self.model.warm()
+
     async def reply(
         self,
         messages: Sequence[Message],

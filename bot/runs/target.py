@@ -55,7 +55,8 @@ class Targets:
 
     async def find(self, requests: Sequence[str], channel: str) -> Target:
         """The first of `requests` that names a repository decides, so "try again" can follow a refusal."""
-        base = missing = None
+        base: str | None = None
+        missing: Named | None = None
         for text in requests:
             base = base or named_base(text)
             found = await self._look_up(text)
@@ -64,10 +65,10 @@ class Targets:
             if missing := found:
                 break
         if default := self.policy.channel_repo(channel):
-            return Target(await self.reads.repository(default), base, missing and missing.name)
+            return Target(await self.reads.repository(default), base, missing.name if missing else None)
         if missing and not missing.within:
             raise NotInstalled(missing.name)
-        return Target(None, None, missing and missing.name)
+        return Target(None, None, missing.name if missing else None)
 
     async def _look_up(self, text: str) -> Repository | Named | None:
         """The first repository that the App can see, or else the first that was plainly meant."""

@@ -34,7 +34,7 @@ class Base(MappedAsDataclass, DeclarativeBase, kw_only=True, eq=False, repr=Fals
     }
 
 
-class Thread(Base):
+class Thread(Base, kw_only=True):
     """One Slack thread. Its row is locked by every change to the thread's other rows."""
 
     __tablename__ = "threads"
@@ -55,7 +55,7 @@ class Thread(Base):
     advance_at: Mapped[float | None] = mapped_column(default=None, index=True)
 
 
-class InboxItem(Base):
+class InboxItem(Base, kw_only=True):
     """Something a person did, stored before Slack is acknowledged."""
 
     __tablename__ = "inbox"
@@ -72,7 +72,7 @@ class InboxItem(Base):
     due_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
-class Run(Base):
+class Run(Base, kw_only=True):
     __tablename__ = "runs"
     __table_args__ = (Index("ix_runs_requester_due", "requester", "due_at"),)
 
@@ -96,7 +96,7 @@ class Run(Base):
     ended_at: Mapped[float | None] = mapped_column(default=None)
 
 
-class StoredMessage(Base):
+class StoredMessage(Base, kw_only=True):
     """The conversation. Compaction appends a shorter copy; the originals stay."""
 
     __tablename__ = "messages"
@@ -107,7 +107,7 @@ class StoredMessage(Base):
     body: Mapped[Json]
 
 
-class Card(Base):
+class Card(Base, kw_only=True):
     __tablename__ = "cards"
     __table_args__ = (Index("ix_cards_thread_state", "thread_id", "state"),)
 
@@ -127,7 +127,7 @@ class Card(Base):
     expires_at: Mapped[float] = mapped_column(default=0.0)
 
 
-class Permit(Base):
+class Permit(Base, kw_only=True):
     """One action on its way through the gate. Its id is its receipt's id."""
 
     __tablename__ = "permits"
@@ -151,7 +151,7 @@ class Permit(Base):
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
-class OutboxItem(Base):
+class OutboxItem(Base, kw_only=True):
     """How one Slack message should look. It is posted, or updated, until it does."""
 
     __tablename__ = "outbox"
@@ -169,7 +169,7 @@ class OutboxItem(Base):
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
-class WorkspaceRow(Base):
+class WorkspaceRow(Base, kw_only=True):
     __tablename__ = "workspaces"
 
     thread_id: Mapped[str] = mapped_column(primary_key=True)
@@ -180,7 +180,7 @@ class WorkspaceRow(Base):
     used_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
-class Blob(Base):
+class Blob(Base, kw_only=True):
     """Bytes that must outlive a worker's disk: checkpoints, uploads, proposed commits, diffs."""
 
     __tablename__ = "blobs"
@@ -190,7 +190,7 @@ class Blob(Base):
     data: Mapped[bytes]
 
 
-class SharedPage(Base):
+class SharedPage(Base, kw_only=True):
     __tablename__ = "shares"
 
     id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("share"))
@@ -203,7 +203,7 @@ class SharedPage(Base):
     revoked: Mapped[bool] = mapped_column(default=False)
 
 
-class User(Base):
+class User(Base, kw_only=True):
     __tablename__ = "users"
 
     id: Mapped[str] = mapped_column(primary_key=True)
@@ -213,14 +213,14 @@ class User(Base):
     auto_pr: Mapped[bool] = mapped_column(default=False)
 
 
-class Worker(Base):
+class Worker(Base, kw_only=True):
     __tablename__ = "workers"
 
     id: Mapped[str] = mapped_column(primary_key=True)
     beat: Mapped[int] = mapped_column(BigInteger, default=0)  # a counter, so that no two clocks are compared
 
 
-class Entry(Base):
+class Entry(Base, kw_only=True):
     """The receipt chain. `line` is the signed entry; the other columns only find it. Append-only."""
 
     __tablename__ = "entries"
