@@ -52,7 +52,6 @@ class Settings(BaseModel):
     slack_api_url: str = "https://slack.com/api/"
     github_app_id: str = Field(default="", repr=False)
     github_app_private_key: str = Field(default="", repr=False)  # PEM text
-    github_app_client_id: str = Field(default="", repr=False)
     github_api_url: Url = "https://api.github.com"
     github_server_url: Url = "https://github.com"
     model: str = ""
@@ -119,6 +118,12 @@ class Settings(BaseModel):
         if re.search(r"[<>\n]", text):
             raise ValueError("must be one line without < or >")
         return text
+
+    @property
+    def base_url(self) -> str:
+        """The start of links: the public address, or else the listener's own."""
+        host = "127.0.0.1" if self.host in ("0.0.0.0", "::") else self.host
+        return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
 
     def require_for_serving(self) -> None:
         """Raises one ConfigError that names every credential that is missing or malformed."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bot.config import Policy, Settings, load_policy, load_settings
 from bot.errors import ConfigError
-from bot.setup import github, sandbox, slack, state
+from bot.setup import extensions, github, sandbox, slack, state
 from bot.setup.checks import EXPLAINED, Check
 from bot.setup.model import check_model
 from policies import mask
@@ -65,6 +65,9 @@ async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
         "clock": github.check_clock(settings),
         "github": github_checks(),
         "model": model_checks(),
+        "skills": extensions.check_skills(policy),
+        "mcp": extensions.check_mcp_servers(policy),
+        "commit key": state.check_commit_key(settings),
         "database": state.check_database(settings),
         "git": sandbox.check_git_version(),
         "home": local_checks(),
@@ -121,9 +124,4 @@ def _check_policy(settings: Settings, policy: Policy) -> list[Check]:
             detail = f"Its cards need {repo.approvals_needed} approval(s), but {possible} can be given."
             fix = f'List more approvers under [repos."{name}"], unless it is meant to be read-only.'
             checks.append(Check(f"approvers {name}", "warning" if listed == () else "failed", detail, fix))
-    for name, server in policy.mcp.items():
-        try:
-            server.resolved()
-        except ConfigError as error:
-            checks.append(Check.from_error(f"mcp {name}", error, "Set it in .env."))
     return checks

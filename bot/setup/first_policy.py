@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from bot.setup.toolchains import Toolchain
 
 _TEMPLATE = """\
-# Sayso's policy. A change applies as soon as it is saved. docs/configuration.md lists every setting.
+# Sayso's policy. It is reloaded when it changes. docs/configuration.md lists every setting.
 
 [policy]
 preset = "balanced"           # or "strict": only a small read-only set of commands runs unasked

@@ -15,9 +15,9 @@ _TOOL = ToolSpec(
 
 
 async def check_model(settings: Settings, policy: Policy) -> list[Check]:
-    effort = {"reasoning_effort": policy.agent.reasoning_effort} if policy.agent.reasoning_effort else {}
+    options = policy.agent.model_dump(include={"reasoning_effort", "context_window"}, exclude_none=True)
     try:
-        model = resolve_model(settings.model, max_retries=1, max_retry_wait=5, timeout=90, **effort)
+        model = resolve_model(settings.model, max_retries=1, max_retry_wait=5, timeout=90, **options)
         reply = await model.reply([UserMessage(f"Call the {_TOOL.name} tool now.")], tools=[_TOOL])
     except AgentError as error:
         return [Check.from_error("model", error, "Check SAYSO_MODEL and the provider's key.")]

@@ -1,8 +1,10 @@
-"""Checks of what the bot keeps: its folder, its database and the receipts' key."""
+"""Checks of what the bot keeps: its folder, its database and its keys."""
 
+import asyncio
 import os
 import shutil
 from pathlib import Path
+from subprocess import DEVNULL
 
 from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, inspect, text
@@ -43,6 +45,22 @@ def check_files(settings: Settings) -> list[Check]:
 def _is_shared(file: Path) -> bool:
     real = file.resolve()
     return real.is_relative_to("/usr") and not any(map(real.is_relative_to, HIDDEN))
+
+
+async def check_commit_key(settings: Settings) -> list[Check]:
+    """git signs through ssh-keygen, so that is what must be able to read the key."""
+    name, key = "commit key", settings.commit_signing_key
+    if key is None:
+        return []
+    if not shutil.which("ssh-keygen"):
+        return [Check(name, "failed", "ssh-keygen is not installed.", "Install openssh-client.")]
+    reading = await asyncio.create_subprocess_exec(
+        "ssh-keygen", "-y", "-P", "", "-f", key, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL
+    )
+    if await reading.wait():
+        fix = "Set SAYSO_COMMIT_SIGNING_KEY to an SSH private key that has no passphrase and has mode 600."
+        return [Check(name, "failed", f"ssh-keygen cannot use {key}.", fix)]
+    return [Check(name, "ok", f"{key} can sign commits.")]
 
 
 async def check_database(settings: Settings) -> list[Check]:

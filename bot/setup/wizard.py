@@ -47,6 +47,10 @@ class Choices:
     browser: bool = True
     port: int = 0
 
+    @property
+    def has_policy(self) -> bool:
+        return bool(self.repo or self.channel or self.users)
+
 
 class Wizard:
     def __init__(self, terminal: Terminal, choices: Choices) -> None:
@@ -131,10 +135,9 @@ class Wizard:
             asyncio.get_running_loop().run_in_executor(None, webbrowser.open, address)
 
     def _keep(self, app: CreatedApp) -> None:
-        values = {"ID": str(app.id), "CLIENT_ID": app.client_id, "PRIVATE_KEY": app.private_key}
         # The addresses go with the key, so that it is never used against another GitHub.
         self._saved.adopt(self._saved.from_environment(["GITHUB_API_URL", "GITHUB_SERVER_URL"]))
-        self._saved.save({f"GITHUB_APP_{name}": value for name, value in values.items()})
+        self._saved.save({"GITHUB_APP_ID": str(app.id), "GITHUB_APP_PRIVATE_KEY": app.private_key})
 
     def _model(self) -> None:
         terminal, saved = self._terminal, self._saved
@@ -165,7 +168,8 @@ class Wizard:
         path = settings.config
         if path.exists() and not choices.force:
             load_policy(path, settings)
-            terminal.say(f"{path} is kept as it is. Edit it, or use --force to start it again.")
+            unused = ", so --repo, --channel and --user did nothing" if choices.has_policy else ""
+            terminal.say(f"{path} is kept as it is{unused}. Edit it, or use --force to start it again.")
             return
         repo = choices.repo or terminal.ask("Repository (owner/name or link; empty: later)", parse=parse_repo)
         channel = choices.channel

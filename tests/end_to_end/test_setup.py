@@ -147,7 +147,9 @@ async def test_init_without_questions_overwrites_nothing_unless_forced(world, em
     assert world.model.api_key in before[0]
 
     changes = ("--model", "openai/gpt-4o-mini", "--repo", "acme/other")
-    assert "keeps its own SAYSO_MODEL" in (await init(*changes)).stdout
+    said = (await init(*changes)).stdout
+    assert "keeps its own SAYSO_MODEL" in said
+    assert "--user did nothing" in said
     assert files() == before
     assert "not installed on acme/other" in (await init(*changes, "--force")).stdout
     assert files()[0] == before[0].replace("gpt-4o", "gpt-4o-mini")
@@ -158,6 +160,7 @@ async def test_init_without_questions_overwrites_nothing_unless_forced(world, em
     assert (asked.returncode, "unset SLACK_BOT_TOKEN" in asked.stdout) == (0, True)
 
 
+@pytest.mark.thorough
 async def test_doctor_names_each_wrong_credential(world):
     code, checks = await doctor(
         world,
@@ -222,6 +225,7 @@ async def test_doctor_names_each_missing_grant_and_broken_repository(world):
     assert [path.name for path in world.home.iterdir()] == ["sayso.db"]
 
 
+@pytest.mark.thorough
 async def test_doctor_names_a_missing_permission_a_wrong_clock_and_a_newer_database(world):
     world.configure({"channels": {SHARED_CHANNEL: None}})
     world.github.app.permissions["pull_requests"] = "read"
@@ -247,6 +251,7 @@ async def test_doctor_names_a_missing_permission_a_wrong_clock_and_a_newer_datab
     assert_names(checks, {"secret files": "chmod 600", "sandbox": "does not isolate"}, "warning")
 
 
+@pytest.mark.thorough
 async def test_doctor_names_a_misspelling_in_either_file(world):
     (world.folder / ".env").write_text("SAYSO_SANDBX=host")
     result = await world.sayso("doctor")

@@ -37,6 +37,12 @@ def test_the_reference_lists_every_variable_with_its_default():
     assert_variables_and_defaults_match(dict(ROW.findall(REFERENCE.partition("## `sayso.toml`")[0])))
 
 
+def test_the_reference_names_every_variable_of_the_cloud_sandboxes():
+    sources = "".join(path.read_text() for path in (ROOT / "agent").rglob("*.py"))
+    read = set(re.findall(r'(?:environ\.get\(|_VARIABLE = )"((?:CODER|DAYTONA)_\w+)"', sources))
+    assert set(re.findall(r"`((?:CODER|DAYTONA)_\w+)`", REFERENCE)) == read != set()
+
+
 @pytest.mark.parametrize("section", sections())
 def test_the_reference_lists_every_policy_key_with_its_default(section):
     rows = dict(ROW.findall(REFERENCE.partition(f"### `[{section}]`")[2].partition("\n##")[0]))
@@ -56,7 +62,7 @@ def test_the_reference_has_every_section_and_a_valid_example():
 
 
 def test_the_operations_page_lists_every_metric():
-    served = re.findall(r"^# TYPE (sayso_\w+)(?<!_created) ", Telemetry().render().decode(), re.M)
+    served = re.findall(r"^# TYPE (sayso_\w+) ", Telemetry().render().decode(), re.M)
     assert set(re.findall(r"^\| `(sayso_\w+)`", (ROOT / "docs/operations.md").read_text(), re.M)) == set(
         served
     )
