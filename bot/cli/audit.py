@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -14,7 +14,6 @@ from bot.errors import ConfigError, SaysoError
 
 if TYPE_CHECKING:
     from bot.config import Settings
-    from bot.receipts import Filter, Receipt, Verifier
     from bot.receipts.installation import Installation
     from bot.store import Database
 
@@ -24,8 +23,6 @@ T = TypeVar("T")
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Repo = Annotated[str | None, typer.Option(help="Only this repository: owner/name.")]
 Since = Annotated[str | None, typer.Option(help="An age (7d), a date (2026-03-31) or a time, in UTC.")]
-
-_PAGE = 1000
 
 
 class Format(StrEnum):
@@ -48,64 +45,73 @@ def list_receipts(
 ) -> None:
     """List receipts, newest first."""
     from bot.receipts import terminal
+    from bot.receipts.query import pages_of
     from bot.receipts.typed import FIELDS, parse_filter
 
     typed = (repo, person, kind, status, run, thread, since, until)
     wanted = parse_filter(dict(zip(FIELDS, typed, strict=True)), "--")
 
     async def work(database: "Database", _settings: "Settings") -> None:
-        count = 0
-        async for page in _pages(database, wanted, limit):
-            if as_json:
+        count, most, is_cut = 0, limit or sys.maxsize, False
+        async for found in pages_of(database, wanted, most + 1):
+            page = found[: most - count]
+            if page and as_json:
                 items = ",\n".join(json.dumps(terminal.as_json(each)) for each in page)
                 sys.stdout.write((",\n" if count else "[\n") + items)
-            else:
+            elif page:
                 _print(terminal.table(page, headings=not count))
             count += len(page)
+            if is_cut := len(page) < len(found):
+                break
         if as_json:
             _print(["\n]" if count else "[]"])
         elif not count:
             _print(["No receipts match." if any(typed) else "There are no receipts yet."])
+        if is_cut:
+            sys.stdout.flush()  # so that this comes last when both streams go to one place
+            typer.echo(f"These are the newest {limit}. There are more: --limit 0 lists all.", err=True)
 
     _with_database(work)
 
 
 @app.command()
 def show(
-    name: Annotated[str, typer.Argument(metavar="ID", help="A receipt's id or its start, or a run's id.")],
+    name: Annotated[str, typer.Argument(metavar="ID", help="A receipt's or a run's id, or its start.")],
     diff: Annotated[bool, typer.Option("--diff", help="Print only the diff that the card showed.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Tell one receipt's story, or a run's."""
-    from bot.receipts import Filter, receipts_of, terminal
+    from bot.receipts import Filter, terminal
     from bot.receipts.diffs import shown_diff
-    from bot.receipts.query import find_receipt, run_entries
+    from bot.receipts.query import find_receipt, find_run, pages_of, run_entries
     from bot.receipts.receipt import visible
-    from bot.receipts.story import details
 
     name = visible(name.strip(" \t\r\n`'\""))
 
-    async def work(database: "Database", _settings: "Settings") -> None:
+    async def of_run(database: "Database", run: str) -> Iterable[str]:
+        if diff:
+            raise ConfigError(f"--diff needs a receipt's id. `sayso audit show {run}` lists this run's.")
+        receipts = [each async for page in pages_of(database, Filter(run=run)) for each in page][::-1]
         async with database.read() as session:
-            if not diff and (starts := await run_entries(session, name)):
-                receipts = (await receipts_of(session, Filter(run=name), limit=100_000))[::-1]
-                if as_json:
-                    return _print(
-                        [json.dumps({"run": starts, "receipts": [*map(terminal.as_json, receipts)]})]
-                    )
-                for entry in starts:
-                    facts = {key: entry.get(key) for key in ("at", "requester", "repo", "link")}
-                    _print(terminal.section(name, details(facts | entry.get("enabled", {}))))
-                return _print(["", *terminal.table(receipts)])
+            starts = await run_entries(session, run)
+        if as_json:
+            return [json.dumps({"run": starts, "receipts": [*map(terminal.as_json, receipts)]})]
+        return terminal.timeline(run, starts, receipts)
+
+    async def of_receipt(database: "Database") -> Iterable[str]:
+        async with database.read() as session:
             receipt = await find_receipt(session, name)
             if not diff:
-                return _print(
-                    [json.dumps(terminal.as_json(receipt))] if as_json else terminal.telling(receipt)
-                )
+                return [json.dumps(terminal.as_json(receipt))] if as_json else terminal.telling(receipt)
             shown = await shown_diff(session, receipt)
         if shown is None or shown.data is None:
-            raise SaysoError(shown.problem if shown else "This receipt's card showed no diff.")
-        return _print([visible(shown.data.decode(errors="replace"), keep="\n\t").removesuffix("\n")])
+            raise SaysoError(shown.problem if shown else "This receipt has no diff. Only a publish has one.")
+        return [visible(shown.data.decode(errors="replace"), keep="\n\t").removesuffix("\n")]
+
+    async def work(database: "Database", _settings: "Settings") -> None:
+        async with database.read() as session:
+            run = await find_run(session, name)
+        _print(await (of_run(database, run) if run else of_receipt(database)))
 
     _with_database(work)
 
@@ -164,6 +170,7 @@ def verify(
 ) -> None:
     """Check the database, or an export. Exits with 1 and names the first bad entry."""
     from bot.receipts.files import lines_of, read_public_key
+    from bot.receipts.terminal import verdict
     from bot.receipts.verifier import Verifier
 
     verifier = Verifier(must_contain=None if head is None else _parse_head(head))
@@ -177,7 +184,7 @@ def verify(
 
         verify_rows(verifier, _installation().chain.rows())
     verifier.finish(trusted)
-    _print(_verdict(verifier, trusted, head))
+    _print(verdict(verifier, trusted, had_head=bool(head)))
 
 
 @app.command()
@@ -246,9 +253,7 @@ def link() -> None:
     from bot.web.passes import viewer_link
 
     async def work(database: "Database", settings: "Settings") -> None:
-        host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
-        listener = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
-        _print([viewer_link(await Ledger.open(database, settings), settings.public_url or listener, None)])
+        _print([viewer_link(await Ledger.open(database, settings), settings.base_url, None)])
 
     _with_database(work)
 
@@ -283,24 +288,6 @@ def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
     return asyncio.run(run())
 
 
-async def _pages(database: "Database", wanted: "Filter", limit: int) -> AsyncIterator[list["Receipt"]]:
-    from dataclasses import replace
-
-    from bot.receipts import receipts_of
-
-    left = limit or sys.maxsize
-    while left:
-        size = min(left, _PAGE)
-        async with database.read() as session:
-            page = await receipts_of(session, wanted, limit=size + 1)
-        if page:
-            yield page[:size]
-        if len(page) <= size:
-            return
-        left, wanted = left - size, replace(wanted, before=page[size - 1].seq)
-    typer.echo(f"These are the newest {limit}. There are more: --limit 0 lists all.", err=True)
-
-
 def _parse_head(text: str) -> str:
     digits = text.strip(" \t\r\n`'\".…").lower()
     if not re.fullmatch("[0-9a-f]{12,64}", digits):
@@ -308,26 +295,5 @@ def _parse_head(text: str) -> str:
     return digits
 
 
-def _verdict(verifier: "Verifier", trusted: str, head: str | None) -> Iterable[str]:
-    from bot.receipts.format import fingerprint
-    from bot.receipts.receipt import visible
-
-    if not verifier.entries:
-        yield "There are no entries yet."
-        return
-    entries = f"{verifier.entries} {'entry' if verifier.entries == 1 else 'entries'}"
-    yield f"OK: {entries} verified with the key {fingerprint(trusted)}."
-    yield visible(f"Head: {verifier.head} ({verifier.last_at})")
-    if verifier.rotations:
-        yield f"Key handovers: {verifier.rotations}"
-    for receipt, seq in verifier.open_intents.items():
-        yield visible(f"Intent with no outcome: {receipt} (entry {seq})")
-    if verifier.untracked_intents:
-        yield f"{verifier.untracked_intents} more intents were not followed, because too many were open."
-    if not head:
-        yield "A cut-off end would not show. To rule one out, give --head the hash on a recent card."
-
-
 def _print(lines: Iterable[str]) -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.stdout.writelines(f"{line}\n" for line in lines)

@@ -4,7 +4,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 
-from bot.receipts.receipt import Json, Receipt
+from bot.receipts.format import Json
+from bot.receipts.receipt import Receipt
 from github_ops import Activity, Comment, GitHubApp, NotFound, Operation, PullRequest, Reads
 from policies.secrets import MASK
 

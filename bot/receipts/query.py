@@ -1,8 +1,8 @@
 """Finds receipts through the indexes, so that the cost follows the page and not the chain."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from sqlalchemy import ColumnElement, case, exists, func, select
@@ -10,9 +10,12 @@ from sqlalchemy.ext.asyncio import AsyncSession
 from sqlalchemy.orm import InstrumentedAttribute, aliased
 
 from bot.errors import ConfigError, SaysoError
-from bot.receipts.receipt import Json, Receipt
+from bot.receipts.format import Json
+from bot.receipts.receipt import Receipt
+from bot.store import Database
 from bot.store.tables import Entry
 
+_PAGE = 1000
 _Choice = tuple[InstrumentedAttribute[str | None], str | list[str] | None]
 
 
@@ -61,6 +64,19 @@ async def receipts_of(
     return await _fold(session, [receipt for _, receipt in sorted(found, reverse=True)[:limit]])
 
 
+async def pages_of(database: Database, wanted: Filter, size: int = _PAGE) -> AsyncIterator[list[Receipt]]:
+    """All that match, newest first. No read stays open between two pages."""
+    size = min(size, _PAGE)
+    while True:
+        async with database.read() as session:
+            page = await receipts_of(session, wanted, limit=size)
+        if page:
+            yield page
+        if len(page) < size:
+            return
+        wanted = replace(wanted, before=page[-1].seq)
+
+
 async def run_entries(session: AsyncSession, run: str) -> list[Json]:
     """The entries that say what a run had enabled."""
     lines = await session.scalars(select(Entry.line).filter_by(run=run, type="run").order_by(Entry.seq))
@@ -70,13 +86,24 @@ async def run_entries(session: AsyncSession, run: str) -> list[Json]:
 async def find_receipt(session: AsyncSession, typed: str) -> Receipt:
     """By its id, or by the start of it, with or without `rcpt_`."""
     for start in (typed, typed.lower(), f"rcpt_{typed.lower()}") if typed else ():
-        following = select(Entry.receipt).where(Entry.receipt >= start).distinct().order_by(Entry.receipt)
-        ids = [each for each in await session.scalars(following.limit(2)) if each and each.startswith(start)]
-        if len(ids) == 1 or start in ids:
-            return (await _fold(session, ids[:1]))[0]
-        if ids:
-            raise ConfigError(f"More than one receipt starts with {typed!r}. Give more of the id.")
-    raise ConfigError(f"There is no receipt {typed[:80]!r}. `sayso audit list` shows their ids.")
+        if found := await _completed(session, Entry.receipt, start):
+            return (await _fold(session, [found]))[0]
+    raise ConfigError(f"There is no receipt or run {typed[:80]!r}. `sayso audit list` shows their ids.")
+
+
+async def find_run(session: AsyncSession, typed: str) -> str | None:
+    """The id of the run that starts with this."""
+    return await _completed(session, Entry.run, typed.lower()) if typed.lower().startswith("run_") else None
+
+
+async def _completed(
+    session: AsyncSession, column: InstrumentedAttribute[str | None], start: str
+) -> str | None:
+    following = select(column).where(column >= start).distinct().order_by(column).limit(2)
+    ids = [each for each in await session.scalars(following) if each and each.startswith(start)]
+    if len(ids) > 1 and start not in ids:
+        raise ConfigError(f"More than one {column.key} starts with {start!r}. Give more of the id.")
+    return ids[0] if ids else None
 
 
 async def repositories(session: AsyncSession) -> list[str]:

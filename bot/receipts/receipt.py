@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-Json = dict[str, Any]
+from bot.receipts.format import Json
 
 STATUSES = ("succeeded", "failed", "unknown", "started", "approved", "denied", "expired", "superseded")
 SUMMARY_CHARACTERS = 160
@@ -66,6 +66,16 @@ class Receipt:
     @property
     def summary(self) -> str:
         return summarise(self.action or {"kind": self.kind})
+
+    @property
+    def tokens(self) -> list[Json]:
+        """The scope of each token that was tried. A wider one has an intent of its own."""
+        return [entry["token"] for entry in self.entries if entry["type"] == "intent" and entry.get("token")]
+
+    @property
+    def had_card(self) -> bool:
+        """False if a preference or the policy allowed it, so that nobody was shown anything."""
+        return self.authority.get("by") not in ("preference", "policy")
 
     @property
     def url(self) -> str | None:

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 
 from bot.receipts.draft import Draft
+from bot.receipts.format import Json
 from bot.receipts.github_record import Write, began, writes_in
 from bot.receipts.ledger import Ledger
-from bot.receipts.query import Filter, receipts_of, repositories
-from bot.receipts.receipt import Json, Receipt, visible
+from bot.receipts.query import Filter, pages_of, repositories
+from bot.receipts.receipt import Receipt, visible
 from bot.store import Database
 from github_ops import BadCredentials, GitHubApp, GitHubError
 
@@ -18,7 +19,6 @@ KINDS = ("push", "pull_request", "comment")
 SILENCE_COUNTS_AFTER = timedelta(minutes=5)
 # A write and its receipt can fall on different sides of `since`.
 _MARGIN = timedelta(days=1)
-_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -161,37 +161,14 @@ async def _attempts(database: Database, repo: str, since: datetime | None) -> li
     """The receipts of writes that did happen or may have."""
     found = []
     for kind in KINDS:
-        wanted = Filter(repo=repo, kind=kind, since=since)
-        while True:
-            async with database.read() as session:
-                page = await receipts_of(session, wanted, limit=_PAGE)
+        async for page in pages_of(database, Filter(repo=repo, kind=kind, since=since)):
             found += [each for each in page if each.status in ("succeeded", "unknown", "started")]
-            if len(page) < _PAGE:
-                break
-            wanted = replace(wanted, before=page[-1].seq)
     return found
 
 
 async def _settle(database: Database, ledger: Ledger, receipt: Receipt, status: str, evidence: Json) -> None:
-    last = receipt.entries[-1]
-    repeated = (
-        "receipt",
-        "run",
-        "requester",
-        "thread",
-        "repo",
-        "link",
-        "kind",
-        "action",
-        "digest",
-        "authority",
-        "token",
-    )
-    draft = Draft(
-        "outcome",
-        **{name: last.get(name) for name in repeated},
-        status=status,
-        evidence=evidence | {"settled_by": "reconcile"},
-    )
+    """Repeats the `unknown` outcome with what GitHub says."""
+    last = {each.name: receipt.entries[-1].get(each.name) for each in fields(Draft)}
+    draft = Draft(**last | {"status": status, "evidence": evidence | {"settled_by": "reconcile"}})
     async with database.transaction() as session:
         await ledger.append(session, draft)

@@ -18,6 +18,8 @@ _RESULTS = {
     "expired": "Not done: nobody decided in time",
     "superseded": "Not done: the card was withdrawn",
 }
+_SPELLINGS = {"sha": "SHA", "sha256": "SHA-256", "github": "GitHub", "mcp": "MCP", "pr": "PR"}
+_PARTS = {"approve_commit": "the commit", "approve_push": "the commit and the push"}
 
 
 def story(receipt: Receipt, name: Callable[[str], str] = str) -> Lines:
@@ -25,9 +27,9 @@ def story(receipt: Receipt, name: Callable[[str], str] = str) -> Lines:
     lines = [
         ("Asked by", name(receipt.requester) if receipt.requester else ""),
         ("Repository", receipt.repo or ""),
-        ("Shown", _shown(receipt.shown)),
+        ("Shown" if receipt.had_card else "Change", _shown(receipt.shown)),
         ("Decision", decision(receipt, name)),
-        ("Token", _scope(receipt.token)),
+        ("Token", "\nthen ".join(map(_scope, receipt.tokens))),
         ("Result", _result(receipt)),
         *details({key: value for key, value in receipt.evidence.items() if key != "url"}),
     ]
@@ -38,13 +40,18 @@ def decision(receipt: Receipt, name: Callable[[str], str] = str) -> str:
     authority = receipt.authority
     if receipt.status in ("expired", "superseded"):
         return "No decision"
+    approvers = ", ".join(map(name, receipt.approvers))
     if receipt.status == "denied":
-        who = [authority["denied_by"]] if authority.get("denied_by") else receipt.approvers
-        return "Denied" + (f" by {', '.join(map(name, who))}" if who else "")
+        if authority.get("denied_by"):
+            return f"Denied by {name(authority['denied_by'])}"
+        if part := _PARTS.get(str(authority.get("choice"))):
+            return f"Left out by {approvers}, who approved only {part}"
+        return "Denied" + (f" by {approvers}" if approvers else "")
     match authority.get("by"):
         case "approval":
-            lasting = ", for the whole run" if authority.get("grant") else ""
-            return f"Approved by {', '.join(map(name, receipt.approvers)) or 'nobody named'}{lasting}"
+            lasting = ", for the whole run" if authority.get("choice") == "approve_run" else ""
+            earlier = f" (in {authority['grant']})" if authority.get("grant") else ""
+            return f"Approved by {approvers or 'nobody named'}{lasting}{earlier}"
         case "preference":
             return "Allowed by a standing preference"
         case "policy":
@@ -63,13 +70,17 @@ def details(values: Mapping[str, Any]) -> Lines:
 
 
 def _label(key: str) -> str:
-    words = key.replace("_", " ").replace("sha256", "SHA-256").replace("sha", "SHA", key == "sha")
+    words = " ".join(_SPELLINGS.get(word, word) for word in key.split("_"))
     return words[:1].upper() + words[1:]
 
 
 def _result(receipt: Receipt) -> str:
     if receipt.status == "failed" and all(entry["type"] != "intent" for entry in receipt.entries):
         return "Not attempted"
+    if receipt.status == "succeeded" and (
+        receipt.evidence.get("exit_code") or receipt.evidence.get("is_error")
+    ):
+        return "It ran, and ended with an error"
     return _RESULTS.get(receipt.status, receipt.status)
 
 
@@ -90,4 +101,4 @@ def _shown(shown: Mapping[str, Any]) -> str:
 
 def _scope(token: Mapping[str, Any]) -> str:
     permissions = ", ".join(f"{name}: {level}" for name, level in token.get("permissions", {}).items())
-    return f"{permissions} on {', '.join(token.get('repositories', ()))}" if token else ""
+    return f"{permissions} on {', '.join(token.get('repositories', ()))}"

@@ -140,13 +140,15 @@ class Verifier:
         self._next_signer = self._signer
         if self._awaited and digest.startswith(self._awaited):
             self._awaited = None
+        receipt = str(entry.get("receipt"))[:100]
         match entry.get("type"):
-            case "intent" if len(self.open_intents) < MAX_OPEN_INTENTS:
-                self.open_intents[str(entry.get("receipt"))[:100]] = self.entries
+            # One outcome closes all of a receipt's intents.
+            case "intent" if receipt in self.open_intents or len(self.open_intents) < MAX_OPEN_INTENTS:
+                self.open_intents[receipt] = self.entries
             case "intent":
                 self.untracked_intents += 1
             case "outcome":
-                self.open_intents.pop(str(entry.get("receipt"))[:100], None)
+                self.open_intents.pop(receipt, None)
             case "key" if "next_key" in entry:
                 self._next_signer = entry["next_key"]
                 self.rotations += 1

@@ -3,6 +3,8 @@ import subprocess
 import sys
 from importlib.metadata import version
 
+import pytest
+
 from bot.cli import COMMANDS
 
 
@@ -32,6 +34,7 @@ def test_bad_usage_exits_with_2_and_one_line(tmp_path):
     assert result.stderr == '--repo must name a repository as "owner/name", or by its GitHub link.\n'
 
 
+@pytest.mark.thorough
 def test_a_reader_that_leaves_early_causes_no_noise(tmp_path):
     reader, writer = os.pipe()
     os.close(reader)

@@ -65,10 +65,12 @@ async def test_list_prints_a_table_or_json_and_says_when_there_is_more(any_books
     assert json.loads((await any_books.audit("list", "--json", "--status", "denied")).out) == []
 
 
+@pytest.mark.thorough
 async def test_list_and_export_go_past_one_page(books):
     await books.fill(2001)
     listed = json.loads((await books.audit("list", "--json", "--limit", "0")).out)
     assert [each["id"] for each in listed] == [f"r{n}" for n in range(2000, -1, -1)]
+    assert len(json.loads((await books.audit("list", "--json", "--limit", "1000")).out)) == 1000
     assert (await books.audit("export")).out.splitlines() == await books.lines()
 
 
@@ -86,8 +88,44 @@ async def test_show_tells_the_story(books):
     ):
         assert words in told
     assert (await books.audit("show", pull, "--diff")).out == DIFF.decode()
-    run = (await books.audit("show", "run_1")).out
+    run = (await books.audit("show", "RUN_")).out
     assert run.index("openai/sample") < run.index("Commit 9c1f0e7") < run.index(pull)
+
+
+async def test_a_widened_token_is_told_and_one_outcome_closes_both_intents(books):
+    narrow = {"repositories": ["app"], "permissions": {"pull_requests": "write"}}
+    wider = narrow | {"permissions": {"pull_requests": "write", "contents": "read"}}
+    pull = {"receipt": "r", "kind": "pull_request"}
+    await books.append(
+        Draft("decision", **pull, status="approved"),
+        Draft("intent", **pull, token=narrow),
+        Draft("intent", **pull, token=wider),
+    )
+    assert (await books.audit("verify")).out.count("no outcome") == 1
+    assert [receipt.id for receipt in await books.receipts(status="started")] == ["r"]
+
+    await books.append(Draft("outcome", **pull, token=wider, status="succeeded", evidence={"number": 7}))
+    assert "no outcome" not in (await books.audit("verify")).out
+    assert await books.receipts(status="started") == []
+    assert (await books.audit("list")).out.count("(#7)") == 1
+    told = " ".join((await books.audit("show", "r")).out.split())
+    assert "Token pull_requests: write on app then pull_requests: write, contents: read on app" in told
+
+
+async def test_the_story_claims_no_more_than_was_shown_decided_or_done(books):
+    push, command = Push("acme/app", "sayso/a", None, SHA), Bash("make", "/w")
+    clicked = {"by": "approval", "approvers": ["U2"]}
+    for action, status, authority, evidence, words in [
+        (push, "succeeded", {"by": "preference"}, None, "Change Fix Decision Allowed by a standing"),
+        (push, "denied", clicked | {"choice": "approve_commit"}, None, "U2, who approved only the commit"),
+        (command, "succeeded", clicked | {"choice": "approve_run"}, None, "U2, for the whole run Result"),
+        (command, "succeeded", clicked | {"choice": "approve_run", "grant": "r1"}, None, "run (in r1)"),
+        (command, "succeeded", clicked, {"exit_code": 2}, "ended with an error Exit code 2"),
+    ]:
+        id = await books.record(
+            action, status, authority=authority, evidence=evidence, shown={"title": "Fix"}
+        )
+        assert words in " ".join((await books.audit("show", id)).out.split())
 
 
 async def test_a_write_that_was_never_attempted_says_so(books):
@@ -124,6 +162,7 @@ async def test_no_cell_of_a_csv_export_is_a_formula(books):
         assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@＝"))]
 
 
+@pytest.mark.thorough
 async def test_key_export_and_verify_work_together_across_rotations(any_books):
     books, exports = any_books, []
     for _ in range(3):
@@ -211,6 +250,7 @@ async def test_bad_usage_names_the_cause(books):
         ("list --person alice", "--person must be a Slack member id"),
         ("list --repo app", "--repo must name a repository"),
         ("show rcpt_", "More than one"),
+        ("show run_1 --diff", "needs a receipt's id"),
         ("show nothing", "There is no receipt"),
         ("key --entry 99", "no entry 99"),
         ("verify absent.jsonl", "absent.jsonl cannot be read"),

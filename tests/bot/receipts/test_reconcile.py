@@ -94,6 +94,7 @@ async def test_writes_with_no_receipt_are_found_in_every_installed_repository(bo
     ]
 
 
+@pytest.mark.thorough
 async def test_one_receipt_does_not_cover_two_writes(world):
     await world.record("succeeded")
     await world.repo.move_branch(BRANCH, None)
@@ -132,12 +133,14 @@ async def test_unknown_outcomes_are_settled_once_by_new_entries(books, world):
     assert (await books.audit("verify")).code == 0
 
 
+@pytest.mark.thorough
 async def test_a_write_under_way_is_left_to_the_bot(books, world):
     await world.record("started")
     report = await world.run(now=datetime.now(UTC) + timedelta(days=1))
     assert (report.agrees, len(report.still_open), len(await books.lines())) == (True, 3, 6)
 
 
+@pytest.mark.thorough
 async def test_a_repository_that_cannot_be_read_is_never_passed(books, world):
     await world.record("unknown")
     world.repo.installed = False

@@ -119,6 +119,7 @@ def test_any_change_to_any_field_is_found_at_its_entry(chain, data):
 
 @settings(deadline=None, max_examples=50)
 @given(data=st.data())
+@pytest.mark.thorough
 def test_any_change_to_a_character_is_found_unless_it_means_the_same(chain, data):
     index = data.draw(st.integers(0, len(chain.lines) - 1))
     old = chain.lines[index]

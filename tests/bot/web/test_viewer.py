@@ -3,6 +3,8 @@ import html
 import re
 import time
 
+import pytest
+
 from bot.receipts import Draft, Ledger
 from bot.store import blobs
 from bot.web import viewer_link
@@ -115,6 +117,7 @@ async def test_the_banner_follows_the_chain(books, site):
     assert "Entry 3 " in await until_shown(site, "Chain broken")
 
 
+@pytest.mark.thorough
 async def test_the_chain_is_not_read_again_for_each_page(any_books):
     await any_books.fill(500)
     watch = ChainWatch(any_books.database, any_books.ledger)
