@@ -1,6 +1,8 @@
 """The bot's measurements. Labels come from short fixed lists, never from a person, repository or command."""
 
 from contextlib import AbstractContextManager, nullcontext
+from itertools import product
+from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -8,12 +10,14 @@ from prometheus_client import (
     Gauge,
     Histogram,
     ProcessCollector,
+    disable_created_metrics,
     generate_latest,
 )
 
 from agent.messages import Usage
 from bot.config import Settings
 from bot.telemetry.traces import Span, Tracer, tracing_is_on
+from policies.actions import Action
 
 _WORK_SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800)
 _HUMAN_SECONDS = (5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -30,6 +34,7 @@ class Telemetry:
         self._registry = registry = CollectorRegistry()
         self._tool_names: set[str] = set()
         ProcessCollector(registry=registry)
+        disable_created_metrics()  # type: ignore[no-untyped-call]  # they double the series, and nobody reads them
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"sayso_{name}", meaning, labels, registry=registry)
@@ -53,6 +58,10 @@ class Telemetry:
         self._tool_time = histogram("tool_call_seconds", "A tool call's duration.", _WORK_SECONDS)
         self._mutations = counter("mutations_total", "Mutations, by outcome.", "kind", "status")
         self._active = Gauge("sayso_active_runs", "Runs that this process is working on.", registry=registry)
+        # Prometheus sees no increase in a series that is born at 1, so an alert would miss the first failure.
+        for shape, status in product(get_args(Action), ("succeeded", "failed", "unknown")):
+            self._mutations.labels(shape.kind, status)
+        self._model_calls.labels("failed")
 
     def render(self) -> bytes:
         """The body of `/metrics`, of type `CONTENT_TYPE`."""

@@ -1,5 +1,6 @@
 """Spans. OpenTelemetry is imported only when there is an endpoint to send them to."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -46,13 +47,27 @@ class Tracer:
         from opentelemetry.sdk.resources import Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
+        from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+
+        class Ids(RandomIdGenerator):
+            """A run that resumes after a card, on any worker, goes on in the trace that it began."""
+
+            run = ""
+
+            def generate_trace_id(self) -> int:
+                if not self.run:
+                    return super().generate_trace_id()
+                return int.from_bytes(hashlib.sha256(self.run.encode()).digest()[:16])
 
         service = {
             "service.name": os.environ.get("OTEL_SERVICE_NAME") or "sayso",
             "service.version": version("sayso"),
         }
         self._secrets = secrets
-        self._provider = TracerProvider(resource=Resource.create(service), shutdown_on_exit=False)
+        self._ids = Ids()
+        self._provider = TracerProvider(
+            resource=Resource.create(service), id_generator=self._ids, shutdown_on_exit=False
+        )
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=_EXPORT_SECONDS)))
         self._tracer = self._provider.get_tracer("sayso")
 
@@ -60,6 +75,7 @@ class Tracer:
     def span(self, name: str, attributes: Mapping[str, object]) -> Iterator[Span]:
         from opentelemetry.trace import StatusCode
 
+        self._ids.run = str(attributes.get("run") or "")
         # The SDK would record an error's message and traceback, unmasked.
         with self._tracer.start_as_current_span(
             mask_text(name, self._secrets), record_exception=False, set_status_on_exception=False

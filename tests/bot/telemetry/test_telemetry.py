@@ -42,7 +42,7 @@ raise RuntimeError(shaped)
 """
 
 
-@pytest.mark.parametrize("form", ["json", "console"])
+@pytest.mark.parametrize("form", ["json", pytest.param("console", marks=pytest.mark.thorough)])
 def test_no_log_line_or_traceback_holds_a_secret(form):
     command = [sys.executable, "-c", PROGRAM, form, KNOWN, SHAPED, LINK_KEY]
     output = subprocess.run(command, capture_output=True, text=True, env={"PATH": os.environ["PATH"]}).stderr
@@ -79,6 +79,10 @@ def test_metrics_give_cards_per_run_time_to_decision_and_cost():
     assert samples(Telemetry())["sayso_run_cards_sum",] == 0
 
 
+def test_the_first_unknown_outcome_is_an_increase_that_an_alert_can_see():
+    assert samples(Telemetry())["sayso_mutations_total", "push", "unknown"] == 0
+
+
 def test_made_up_tool_names_cannot_grow_the_metrics_without_end():
     telemetry = Telemetry()
     for number in range(300):
@@ -101,12 +105,18 @@ async def test_spans_reach_a_collector_nested_and_masked(monkeypatch):
             with pytest.raises(RuntimeError), telemetry.span("tool call", name="bash", detail=f"a {KNOWN}"):
                 raise RuntimeError(SHAPED)
             run.set(steps=3)
+        for id in ("R1", "R2"):
+            with telemetry.span("run", run=id):
+                pass
         await asyncio.to_thread(telemetry.close)
 
     [(path, body)] = received
-    tool, run = ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans
+    tool, run, resumed, other = (
+        ExportTraceServiceRequest.FromString(body).resource_spans[0].scope_spans[0].spans
+    )
     assert (path, run.name, tool.parent_span_id) == ("/v1/traces", "run", run.span_id)
     assert [each.key for each in run.attributes] == ["run", "steps"]
+    assert tool.trace_id == run.trace_id == resumed.trace_id != other.trace_id
     assert tool.status.message == "RuntimeError"
     assert KNOWN.encode() not in body
     assert SHAPED.encode() not in body
