@@ -4,7 +4,7 @@ from agent.base import Done
 from agent.errors import AgentError, ModelError, SandboxError, ToolError
 from agent.events import Event, Replied, Retrying, TextDelta, ThinkingDelta, ToolFinished, ToolStarted
 from agent.local import Agent
-from agent.loop import Allow, Pause, Refuse, Request
+from agent.loop import Allow, Decision, Pause, Refuse, Request
 from agent.messages import (
     AssistantMessage,
     Image,
@@ -26,6 +26,7 @@ __all__ = [
     "AgentError",
     "Allow",
     "AssistantMessage",
+    "Decision",
     "Done",
     "Event",
     "Image",

@@ -3,10 +3,10 @@
 import asyncio
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, cast, overload
 
 from pydantic import BaseModel
 
@@ -121,8 +121,13 @@ class BaseAgent(ABC):
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.destroy()
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            await self.destroy()
+        except AgentError as second:
+            if error is None:
+                raise
+            error.add_note(f"Cleaning up failed too: {second}")  # the first error is the one to act on
 
     def wait(self, call: Coroutine[Any, Any, T]) -> T:
         """Blocks on any of this agent's methods: `agent.wait(agent.download_file("out.txt"))`."""
@@ -158,13 +163,20 @@ class BaseAgent(ABC):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exc_info: object) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         try:
-            self.wait(self.destroy())
+            self.wait(self.__aexit__(kind, error, traceback))
         finally:
             if self._runner:
                 self._runner.close()
                 self._runner = None
+
+
+def listed(given: Iterable[T] | None) -> list[T]:
+    """An option that takes a list also forgives one bare item, or None."""
+    if isinstance(given, Iterable) and not isinstance(given, str | bytes):
+        return list(given)
+    return [] if given is None else [cast(T, given)]
 
 
 async def settled(value: T | Awaitable[T]) -> T:
@@ -179,7 +191,7 @@ async def decide(approve: Approve | None, request: Request) -> Decision:
 
 def _decision(given: object) -> Decision:
     if isinstance(given, bool):
-        return Allow() if given else Refuse("The user did not allow this call.")
+        return Allow() if given else Refuse()
     if isinstance(given, Allow | Refuse | Pause):
         return given
     raise TypeError(f"A decision must be Allow(), Refuse(reason), Pause(), True or False, not {given!r}.")
@@ -202,16 +214,19 @@ def _job(
         raise TypeError(
             f"The prompt must be text, not {type(prompt).__name__}. Pass a history as `messages=`."
         )
+    pictures = listed(images)
+    if not all(isinstance(image, Image) and isinstance(image.base64, str) for image in pictures):
+        raise TypeError('`images` takes such as Image("image/png", base64.b64encode(data).decode()).')
     if output is not None and not (isinstance(output, type) and issubclass(output, BaseModel)):
         raise TypeError(f"`output` must be a Pydantic model class, not {output!r}.")
     if decision is not None and (prompt is not None or not unanswered(history)):
         raise ValueError(
             "`decision` answers a paused call: pass the paused result's `messages` and no prompt."
         )
-    if (prompt and prompt.strip()) or images:
+    if (prompt and prompt.strip()) or pictures:
         skipped = "Not run: the user sent a new message first."
         history += [ToolResult(call.id, skipped, is_error=True) for call in unanswered(history)]
-        history.append(UserMessage(prompt or "", tuple(images)))
+        history.append(UserMessage(prompt or "", tuple(pictures)))
     elif prompt is not None or not history:
         raise ValueError(
             "There is nothing to answer. Give a prompt that is not blank, or earlier `messages`."

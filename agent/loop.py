@@ -20,7 +20,7 @@ class Allow:
 class Refuse:
     """Do not run the call; tell the model why."""
 
-    reason: str
+    reason: str = "The user did not allow this call."
 
 
 @dataclass(frozen=True)

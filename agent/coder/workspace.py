@@ -47,6 +47,8 @@ class Workspace:
                 f"{name!r} cannot name a Coder workspace. Write [owner/]name[.agent], where the name is "
                 "up to 32 letters, digits and single hyphens."
             )
+        if not isinstance(ttl, timedelta | None):
+            raise WorkspaceError(f"`ttl` takes a timedelta, such as timedelta(hours=2), not {ttl!r}.")
         if ttl is not None and ttl < timedelta(minutes=1):
             raise WorkspaceError(f"A `ttl` of {ttl} is too short for Coder. Give a minute or more, or None.")
         self.coder = coder or Coder()

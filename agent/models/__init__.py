@@ -1,6 +1,5 @@
 """Models: the protocol, and every provider that litellm knows."""
 
-from importlib import import_module
 from typing import Any
 
 from agent.models.base import Model
@@ -12,13 +11,19 @@ __all__ = ["LiteLLMModel", "Model", "resolve_model"]
 def resolve_model(model: str | Model, **options: Any) -> Model:
     """A model for a litellm name, or for `coder/NAME` on Coder's AI Gateway. A `Model` is passed through."""
     if not isinstance(model, str):
-        if not callable(getattr(model, "reply", None)):
-            raise TypeError(f"The model must be a name such as 'openai/gpt-5', or a Model, not {model!r}.")
+        if lacking := [
+            member for member in ("reply", "warm", "name", "context_window") if not hasattr(model, member)
+        ]:
+            raise TypeError(
+                f"The model must be a name such as 'openai/gpt-5', or a Model. {model!r} lacks "
+                f"{', '.join(lacking)}."
+            )
         if options:
             raise TypeError(f"Options ({', '.join(options)}) go with a model's name, not with a ready Model.")
         return model
     prefix, _, name = model.strip().partition("/")
     if prefix == "coder":
-        gateway: Model = import_module("agent.models.coder").GatewayModel(name, **options)
-        return gateway
+        from agent.models.coder import GatewayModel  # aiohttp is slow to import
+
+        return GatewayModel(name, **options)
     return LiteLLMModel(model, **options)

@@ -1,18 +1,12 @@
 """A model behind Coder's AI Gateway."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from agent.coder.client import Coder, budget_spent, is_about_budget
 from agent.coder.gateway import Wire, route
 from agent.errors import ModelError, ModelRejected
-from agent.events import Listener
-from agent.messages import AssistantMessage, Message
 from agent.models.litellm_model import LiteLLMModel
-from agent.tools.base import ToolSpec
-
-REFUSAL = re.compile(r"\(HTTP (?P<status>40[1234]): (?P<said>.*)\)\.", re.S)
 
 
 class GatewayModel(LiteLLMModel):
@@ -49,23 +43,10 @@ class GatewayModel(LiteLLMModel):
     def name(self) -> str:
         return f"coder/{self._given_name}"
 
-    async def reply(
-        self,
-        messages: Sequence[Message],
-        *,
-        instructions: str = "",
-        tools: Sequence[ToolSpec] = (),
-        listener: Listener | None = None,
-    ) -> AssistantMessage:
-        try:
-            return await super().reply(messages, instructions=instructions, tools=tools, listener=listener)
-        except ModelRejected as error:
-            if refusal := REFUSAL.search(str(error)):
-                raise await self._explain(int(refusal["status"]), refusal["said"]) from None
-            raise
-
-    async def _explain(self, status: int, said: str) -> ModelError:
+    async def _explain(self, error: ModelError, status: int | None, said: str) -> ModelError:
         """The gateway says 403 for several causes, and a provider's usual advice fits none of them."""
+        if not isinstance(error, ModelRejected) or status is None or not 401 <= status <= 404:
+            return error
         if is_about_budget(said):
             return budget_spent(said, status)
         if status == 404:

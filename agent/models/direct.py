@@ -60,10 +60,17 @@ class Direct:
         if project := env("OPENAI_PROJECT_ID"):
             self._headers["openai-project"] = project
         self._headers |= {name.lower(): value for name, value in connection.headers.items()}
+        if not all(value.isascii() and value.isprintable() for value in self._headers.values()):
+            raise ModelRejected(
+                "The model's API key (OPENAI_API_KEY) or a header holds a line break or a character "
+                "outside ASCII. Paste it again."
+            )
         self._fields = _fields(litellm, profile, connection)
         self._images = profile.takes_images
         self._encoded: dict[int, bytes] = {}
         self._sessions: dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, object]] = {}
+        # Held from outside, or the garbage collector would reach a session before its keeper could close it.
+        weakref.finalize(self, self._sessions.clear)
 
     async def chunks(
         self, messages: Sequence[Message], instructions: str, tools: Sequence[ToolSpec]
@@ -118,7 +125,8 @@ class Direct:
     async def _session(self) -> aiohttp.ClientSession:
         loop = asyncio.get_running_loop()
         if loop not in self._sessions:
-            self._sessions = {other: held for other, held in self._sessions.items() if not other.is_closed()}
+            for ended in [other for other in list(self._sessions) if other.is_closed()]:
+                self._sessions.pop(ended, None)
             keeper = _keep_session()
             self._sessions[loop] = await anext(keeper), keeper
         return self._sessions[loop][0]

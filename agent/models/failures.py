@@ -47,6 +47,9 @@ class Failure(Exception):
         return self.status is None or self.status in (408, 409, 425, 429) or self.status >= 500
 
     def cause(self, secrets: Iterable[str]) -> str:
+        return f"HTTP {self.status}: {self.said(secrets)}" if self.status else self.said(secrets)
+
+    def said(self, secrets: Iterable[str]) -> str:
         """One short line with no credential in it, though providers do echo them."""
         detail = str(self)
         found = VENDOR_MESSAGE.search(detail)
@@ -55,8 +58,7 @@ class Failure(Exception):
         for secret in sorted({value.strip() for value in (*secrets, *in_environment)}, key=len, reverse=True):
             if len(secret) >= 8:
                 detail = detail.replace(secret, "[hidden]")
-        detail = storable(" ".join(KEY_SHAPED.sub("[hidden]", detail).split()))[:MAX_DETAIL].rstrip(".")
-        return f"HTTP {self.status}: {detail}" if self.status else detail
+        return storable(" ".join(KEY_SHAPED.sub("[hidden]", detail).split()))[:MAX_DETAIL].rstrip(".")
 
     def error(self, model: str, provider: str, attempts: int, secrets: Iterable[str]) -> ModelError:
         cause = self.cause(secrets)

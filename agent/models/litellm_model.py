@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
-from agent.errors import ModelRejected
+from agent.errors import ModelError, ModelRejected
 from agent.events import Listener, Retrying
 from agent.messages import AssistantMessage, Message, Usage
 from agent.models.catalog import GUESSED_WINDOW, Profile, load_litellm, look_up, require_key
@@ -65,6 +65,8 @@ class LiteLLMModel:
             raise ModelRejected("The model's name is empty. Give one such as openai/gpt-5.")
         if timeout <= 0 or max_retries < 0:
             raise ValueError("`timeout` must be above 0, and `max_retries` 0 or more.")
+        if price is not None and not (isinstance(price, tuple | list) and len(price) == 2):
+            raise ValueError("`price` is dollars per million input and output tokens, such as (1.25, 10).")
         self._name = name.strip()
         given = {
             "reasoning_effort": reasoning_effort,
@@ -128,10 +130,15 @@ class LiteLLMModel:
             backoff = min(self._retry_delay * 2 ** (attempt - 1), MAX_BACKOFF) * random.uniform(0.5, 1)
             delay = backoff if failure.retry_after is None else failure.retry_after
             if not failure.passing or attempt > self._max_retries or delay > self._max_retry_wait:
-                raise failure.error(self.name, ready.profile.provider, attempt, secrets)
+                error = failure.error(self.name, ready.profile.provider, attempt, secrets)
+                raise await self._explain(error, failure.status, failure.said(secrets))
             if listener:
                 listener(Retrying(attempt, delay, failure.cause(secrets)))
             await asyncio.sleep(delay)
+
+    async def _explain(self, error: ModelError, status: int | None, said: str) -> ModelError:
+        """The place for a subclass to give better advice than a provider's usual one."""
+        return error
 
     async def _attempt(
         self,

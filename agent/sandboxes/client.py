@@ -43,6 +43,8 @@ class Channel(Protocol):
 
 
 def encode(text: str, what: str) -> bytes:
+    if not isinstance(text, str):
+        raise SandboxError(f"{what} must be text, not {type(text).__name__}.")
     if "\0" in text:
         raise SandboxError(f"{what} contains a NUL character, which a shell cannot take. Remove it.")
     try:
@@ -130,7 +132,9 @@ class CommandClient:
         timeout: float = DEFAULT_TIMEOUT,
         max_output: int = MAX_OUTPUT,
     ) -> ExecResult:
-        if not timeout > 0 or max_output < 0:
+        if not isinstance(stdin, bytes | bytearray | memoryview):  # before the command can empty a file
+            raise SandboxError(f"A sandbox takes data as bytes, not {type(stdin).__name__}. Encode it first.")
+        if timeout is None or not timeout > 0 or max_output < 0:
             raise SandboxError("A command needs a timeout above 0 and a max_output of 0 or more.")
         process = self._run(command, cwd, env, max_output, stream=False)
         try:

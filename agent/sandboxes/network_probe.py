@@ -12,7 +12,8 @@ DEFAULT_TARGETS = "pypi.org:443,github.com:443,1.1.1.1:443"
 
 
 class NetworkProbe:
-    def __init__(self, targets: str | None) -> None:
+    def __init__(self, targets: str | None, variable: str) -> None:
+        """`variable` is the setting to name if `targets` is malformed."""
         self._chosen = targets is not None
         try:
             self._targets = [
@@ -20,8 +21,7 @@ class NetworkProbe:
             ]
         except ValueError:
             raise SandboxError(
-                f"The network probe (DAYTONA_NETWORK_PROBE or CODER_NETWORK_PROBE) is {targets!r}. "
-                "Write it as host:port,host:port."
+                f"The network probe ({variable}) is {targets!r}. Write it as host:port,host:port."
             ) from None
 
     async def blocked(self, client: CommandClient) -> bool:

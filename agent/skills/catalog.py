@@ -10,6 +10,7 @@ from agent.errors import SkillError, ToolError
 from agent.sandboxes.base import Sandbox
 from agent.skills.files import Skill, read_skills
 from agent.tools import Tool, ToolOutput, function_tool
+from agent.tools.builtin import PYTHON_PACKAGES
 
 BUILTIN = Path(__file__).parent / "builtin"
 BUILTIN_NAMES = ("xlsx",)
@@ -31,8 +32,11 @@ class Skills:
         listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in self.by_name.values())
         return f"Before a task that one of these skills covers, read the skill with use_skill.\n{listed}"
 
-    def tool(self, sandbox: Sandbox) -> Tool:
-        """`use_skill`. It copies a skill's other files into the sandbox, which must be started by then."""
+    def tool(self, sandbox: Sandbox, *, has_python_tool: bool = True) -> Tool:
+        """`use_skill`. It copies a skill's other files into the sandbox, which must be started by then.
+
+        A model that lacks the `python` tool is told how to follow a skill that counts on it.
+        """
 
         async def use_skill(name: str) -> ToolOutput:
             """Returns the instructions of a skill."""
@@ -41,8 +45,12 @@ class Skills:
                 raise ToolError(
                     f"There is no skill named {name!r}. The skills are: {', '.join(self.by_name)}."
                 )
+            text = skill.text
+            if not has_python_tool and "`python` tool" in text:
+                python = await sandbox.python_command(PYTHON_PACKAGES)
+                text += f"\n\nYou have no `python` tool. In bash, `{python}` runs a Python with its packages."
             if not skill.files:
-                return ToolOutput(skill.text)
+                return ToolOutput(text)
             folder = f"{sandbox.tmpdir}/skills/{skill.name}"
             for path, data in skill.files.items():
                 await sandbox.upload(f"{folder}/{path}", data)
@@ -50,7 +58,7 @@ class Skills:
                 quote(f"{folder}/{path}") for path, data in skill.files.items() if data[:2] == b"#!"
             ]:
                 await sandbox.exec(f"chmod +x {' '.join(scripts)}")
-            text = skill.text.replace("{skill_dir}", folder)
+            text = text.replace("{skill_dir}", folder)
             return ToolOutput(f"{text}\n\nThis skill's files are in {folder}: {', '.join(skill.files)}")
 
         return function_tool(use_skill)

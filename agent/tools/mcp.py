@@ -78,6 +78,10 @@ class MCPConnection:
     """
 
     def __init__(self, server: MCPServer) -> None:
+        if not isinstance(server, MCPServer):
+            raise TypeError(
+                f"Describe an MCP server as MCPServer(name, ...), not as {type(server).__name__}."
+            )
         self.server = server
         self.tools: dict[str, MCPTool] = {}  # filled by `connect`
         self._client: Client | None = None

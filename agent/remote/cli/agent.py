@@ -3,15 +3,12 @@
 import asyncio
 import posixpath
 import secrets
-import shlex
-from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import acp
 
-from agent.base import Approve, BaseAgent, Job, decide
+from agent.base import Approve, Job, decide
 from agent.coder.client import Coder, budget_spent, is_about_budget
 from agent.errors import AgentError
 from agent.events import Listener
@@ -25,7 +22,8 @@ from agent.remote.cli.session import Question, Session
 from agent.remote.errors import CliError, TurnTimeout
 from agent.remote.turns import Deadline, WantedOutput, paused, prompt_of, result_of
 from agent.result import Result
-from agent.sandboxes.base import MAX_DOWNLOAD, Sandbox
+from agent.sandboxed import SandboxedAgent
+from agent.sandboxes.base import Sandbox
 
 # Looks in the working folder and, inside a repository, in each folder up to its root.
 FIND_IN_PROJECT = """
@@ -47,7 +45,7 @@ STOPS = {
 }
 
 
-class CliAgent(BaseAgent):
+class CliAgent(SandboxedAgent):
     """`program` is `claude-code` or `codex`. Each prompt continues the same session.
 
     `approve` sees what the program asks about, and nothing else. The model's key stays on this host.
@@ -71,30 +69,20 @@ class CliAgent(BaseAgent):
     ) -> None:
         if (name := program.strip().lower().replace(" ", "-")) not in PROGRAMS:
             raise CliError(f"There is no CLI agent {program!r}. Choose from: {', '.join(PROGRAMS)}.")
-        self.sandbox, self._program = sandbox, PROGRAMS[name]
+        super().__init__(sandbox, cwd)
+        self._program = PROGRAMS[name]
         model, wire = (model or "").strip(), self._program.wire
         self._coder = (coder or Coder()) if model.startswith("coder/") else None
         if self._coder:
             self._endpoint, self._model = at_gateway(self._coder, model.removeprefix("coder/"), wire, api_key)
         else:
             self._endpoint, self._model = at_vendor(wire, api_base, api_key), model.removeprefix(f"{wire}/")
-        self._instructions, self._approve, self._cwd = instructions, approve, cwd
+        self._instructions, self._approve = instructions, approve
         self._command, self._timeout = command or self._program.command, timeout
         self._trust_project = trust_project
         self._relay = ModelRelay(self._endpoint)
         self._session: Session | None = None
         self._turn = asyncio.Lock()
-
-    async def upload_files(self, files: Mapping[str, bytes | str | Path]) -> None:
-        """Sandbox paths to contents: bytes, text, or a `Path` to read on this machine."""
-        await self.sandbox.start()
-        for path, given in files.items():
-            data = await asyncio.to_thread(given.read_bytes) if isinstance(given, Path) else given
-            await self.sandbox.upload(self._inside(path), data.encode() if isinstance(data, str) else data)
-
-    async def download_file(self, path: str, *, max_bytes: int = MAX_DOWNLOAD) -> bytes:
-        await self.sandbox.start()
-        return await self.sandbox.download(self._inside(path), max_bytes=max_bytes)
 
     async def destroy(self) -> None:
         try:
@@ -170,8 +158,7 @@ class CliAgent(BaseAgent):
             session.prompt(UserMessage(answer))
 
     async def _start(self, deadline: Deadline) -> Session:
-        await self.sandbox.start()
-        await self.sandbox.exec(f"mkdir -p {shlex.quote(self._inside('.'))}")
+        await self._wake()
         if self._approve and not self._trust_project:
             await self._check_project()
         try:
@@ -183,9 +170,9 @@ class CliAgent(BaseAgent):
                 launch = self._program.launch(setting)
                 for name, text in launch.files.items():
                     await self.sandbox.upload(f"{home}/{name}", text.encode())
-                process = await self.sandbox.spawn(self._command, cwd=self._inside("."), env=launch.env)
+                process = await self.sandbox.spawn(self._command, cwd=self._folder, env=launch.env)
                 self._session = Session(JsonLines(process))
-                await self._session.open(self._inside("."), launch)
+                await self._session.open(self._folder, launch)
         except ConnectionError:
             raise  # the caller first asks the process why
         except BaseException:
@@ -195,7 +182,7 @@ class CliAgent(BaseAgent):
 
     async def _check_project(self) -> None:
         if name := self._program.obeys:
-            found = await self.sandbox.exec(FIND_IN_PROJECT, cwd=self._inside("."), env={"NAME": name})
+            found = await self.sandbox.exec(FIND_IN_PROJECT, cwd=self._folder, env={"NAME": name})
             if found.stdout or found.exit_code:
                 folder = found.stdout.decode(errors="replace") or name
                 raise CliError(
@@ -240,5 +227,6 @@ class CliAgent(BaseAgent):
             f"Check the model's name, the key, and {self._endpoint.url}."
         )
 
-    def _inside(self, path: str) -> str:
-        return posixpath.normpath(posixpath.join(self.sandbox.workdir, self._cwd or ".", path))
+    @property
+    def _folder(self) -> str:
+        return posixpath.normpath(posixpath.join(self.sandbox.workdir, self._cwd))

@@ -2,13 +2,14 @@
 
 import asyncio
 import base64
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
 
-from agent.base import Approve, BaseAgent, Job
+from agent.base import Approve, BaseAgent, Job, listed
 from agent.coder.chats import ACTIVE, Chat, Json, Organization, media_type
 from agent.coder.client import Coder
 from agent.coder.errors import ChatError, CoderError, Unreachable
@@ -21,8 +22,9 @@ from agent.remote.coder.run import ChatRun
 from agent.remote.coder.transcript import Transcript
 from agent.remote.turns import Deadline, WantedOutput, prompt_of
 from agent.result import Result
+from agent.sandboxed import as_bytes
 from agent.tools.base import Tool
-from agent.tools.function import function_tool
+from agent.tools.chosen import OwnTool, by_name
 
 
 class CoderAgent(BaseAgent):
@@ -34,7 +36,7 @@ class CoderAgent(BaseAgent):
         *,
         workspace: Workspace | str | None = None,
         instructions: str = "",
-        tools: Sequence[Tool | Callable[..., Any]] = (),
+        tools: Sequence[OwnTool] = (),
         mcp_servers: Sequence[str] = (),
         approve: Approve | None = None,
         chat_id: str | None = None,
@@ -44,11 +46,13 @@ class CoderAgent(BaseAgent):
         reconnect_for: float = 60.0,
         coder: Coder | None = None,
     ) -> None:
+        if not isinstance(workspace, Workspace | str | None):
+            raise TypeError("`workspace` takes a name or a Workspace, such as a CoderSandbox's `.workspace`.")
         self._coder = coder or (workspace.coder if isinstance(workspace, Workspace) else Coder())
         self._workspace = Workspace(workspace, coder=self._coder) if isinstance(workspace, str) else workspace
         self._chat = None if chat_id is None else Chat(self._coder, chat_id)
-        self._tools = _by_name(tools)
-        self._mcp_servers = [mcp_servers] if isinstance(mcp_servers, str) else list(mcp_servers)
+        self._tools = _own_tools(listed(tools))
+        self._mcp_servers: list[str] = listed(mcp_servers)
         self._model, self._instructions, self._approve = model, instructions, approve
         self._organization, self._timeout = organization, timeout
         self._tool_patience, self._reconnect_for = tool_patience, reconnect_for
@@ -62,12 +66,10 @@ class CoderAgent(BaseAgent):
         """Known from the first event on. It is all that another process needs to `resume`."""
         return self._chat.id if self._chat else None
 
-    def attach(self, files: Mapping[str, bytes | str]) -> None:
-        """Sends these files, by name, with the next prompt."""
-        encoded = {name: data.encode() if isinstance(data, str) else data for name, data in files.items()}
+    def attach(self, files: Mapping[str, bytes | str | os.PathLike[str]]) -> None:
+        """Sends these files, by name, with the next prompt. Content is bytes, text, or a `Path` to read."""
+        encoded = {name: as_bytes(name, content) for name, content in files.items()}
         for name, data in encoded.items():
-            if not isinstance(data, bytes):
-                raise TypeError(f"Give the contents of {name} as bytes or text, not {type(data).__name__}.")
             media_type(name, data)
         self._files |= encoded
 
@@ -206,13 +208,9 @@ def _is_prompt(message: Json) -> bool:
     return message["role"] == "user" and not any(part.get("text", "").startswith(LATE) for part in parts)
 
 
-def _by_name(tools: Sequence[Tool | Callable[..., Any]]) -> dict[str, Tool]:
-    named: dict[str, Tool] = {}
-    for given in tools:
-        if isinstance(given, str):
-            raise TypeError(f"`tools` takes functions, not {given!r}: Coder supplies the built-in tools.")
-        tool = function_tool(given) if callable(given) else given
-        if tool.spec.name in (*named, OUTPUT_TOOL):
-            raise ValueError(f"The tool name {tool.spec.name!r} is taken. Rename that tool.")
-        named[tool.spec.name] = tool
+def _own_tools(tools: Sequence[OwnTool]) -> dict[str, Tool]:
+    if names := [tool for tool in tools if isinstance(tool, str)]:
+        raise TypeError(f"`tools` takes functions, not {names[0]!r}: Coder supplies the built-in tools.")
+    if OUTPUT_TOOL in (named := by_name(tools)):
+        raise ValueError(f"The tool name {OUTPUT_TOOL!r} is taken. Rename that tool.")
     return named

@@ -18,6 +18,7 @@ from agent.sandboxes.served import ServedSandbox
 # Kept from commands so that they do not end up in a model's context by accident. This is no boundary:
 # the workspace's own processes still hold them.
 CREDENTIALS = ("CODER_AGENT_TOKEN", "CODER_SESSION_TOKEN", "GIT_ASKPASS", "GIT_SSH_COMMAND")
+PROBE_VARIABLE = "CODER_NETWORK_PROBE"
 PROXIES = ("http_proxy", "https_proxy", "all_proxy")  # a way out that the probe would miss
 
 
@@ -65,7 +66,9 @@ class CoderSandbox(ServedSandbox):
             )
         self._folder = "." if workdir == "~" else workdir.removeprefix("~/")
         self._home: str | None = None
-        self._probe = _probe((probe or os.environ.get("CODER_NETWORK_PROBE", "")).strip())
+        # There is no default: only a template's author knows what its network rules are meant to block.
+        targets = (probe or os.environ.get(PROBE_VARIABLE, "")).strip()
+        self._probe = NetworkProbe(targets, PROBE_VARIABLE) if targets else None
         self._contained = False
         self._python = CloudPython(self)
 
@@ -141,13 +144,3 @@ class CoderSandbox(ServedSandbox):
                 "A Coder workspace's folders are known once it has started. Call start() first."
             )
         return posixpath.normpath(posixpath.join(self._home, path))
-
-
-def _probe(targets: str) -> NetworkProbe | None:
-    """There is no default: only a template's author knows what its network rules are meant to block."""
-    try:
-        return NetworkProbe(targets) if targets else None
-    except SandboxError:
-        raise SandboxError(
-            f"The network probe (CODER_NETWORK_PROBE) is {targets!r}. Write it as host:port,host:port."
-        ) from None

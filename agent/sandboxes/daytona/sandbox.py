@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from agent.sandboxes.daytona.service import Service
     from agent.sandboxes.daytona.session import SessionChannel
 
+PROBE_VARIABLE = "DAYTONA_NETWORK_PROBE"
 INLINE_BYTES = 32 * 1024  # larger files go through Daytona's file API, not through the session's log
 
 
@@ -83,11 +84,14 @@ class DaytonaSandbox(ServedSandbox):
             block_network=block_network,
             start_timeout=start_timeout,
         )
-        self._probe = NetworkProbe(probe or os.environ.get("DAYTONA_NETWORK_PROBE", "").strip() or None)
+        self._probe = NetworkProbe(
+            probe or os.environ.get(PROBE_VARIABLE, "").strip() or None, PROBE_VARIABLE
+        )
         self._env = dict(env or {})
         encode_environment(self._env)
         self._folder = workdir or ("workspace" if instance is None else ".")
         self._workdir: str | None = None
+        self._may_be_ours = name is not None  # a made-up name is not in use before the first start
         self._contained = False
         self._session: SessionChannel | None = None
         self._python = CloudPython(self)
@@ -152,7 +156,7 @@ class DaytonaSandbox(ServedSandbox):
             await client.exec(f"command -p rm -f {staged}", cwd="/")
 
     async def _open(self) -> CommandClient:
-        self._contained = False
+        self._contained, self._may_be_ours = False, self._settings.instance is None
         self._python = CloudPython(self)
         async with self._service("start") as service:
             self._session = session = await service.open_session()
@@ -171,12 +175,12 @@ class DaytonaSandbox(ServedSandbox):
         return client
 
     async def _sleep(self) -> None:
-        if self._settings.instance is None:
+        if self._may_be_ours:
             async with self._service("stop") as service:
                 await service.stop()
 
     async def _delete(self) -> None:
-        if self._settings.instance is None:
+        if self._may_be_ours:
             async with self._service("delete") as service:
                 await service.delete()
 
