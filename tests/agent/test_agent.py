@@ -1,8 +1,10 @@
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from contextlib import aclosing
+from pathlib import Path
 
 import pytest
 from pydantic import BaseModel, Field, RootModel
@@ -12,6 +14,7 @@ from agent import (
     AgentError,
     Allow,
     Done,
+    Image,
     ModelError,
     Pause,
     Refuse,
@@ -226,6 +229,32 @@ async def test_closing_a_stream_kills_the_command_and_it_is_not_run_again(make, 
     assert "interrupted" in standin.requests[-1].last.text
 
 
+async def test_a_model_that_ends_its_sandbox_or_removes_its_folder_can_go_on(make):
+    commands = "echo kept > /tmp/f; kill -9 $PPID", "rm -r ../job", "cat /tmp/f; basename $PWD"
+    agent = make(*(call("bash", command=command) for command in commands), "Done", cwd=Path("job"))
+    killed, _, after = (step.results[0] for step in (await agent.generate("Go")).steps[:3])
+    assert killed.is_error and "The sandbox stopped" in killed.text
+    assert after.text == "kept\njob"
+
+
+@pytest.mark.thorough
+async def test_the_xlsx_skill_can_be_followed_with_bash_alone(make, standin):
+    def follow(request):
+        python = re.search(r"In bash, `(.*?)`", request.last.text)[1]
+        return call("bash", command=f"{python} -c 'import et_xmlfile, formualizer; print(1 + 1)'")
+
+    agent = make(call("use_skill", name="xlsx"), follow, "Done", tools=["bash", "read"], skills=["xlsx"])
+    assert (await agent.generate("Go")).steps[1].results[0].text == "2"
+    assert list(standin.requests[0].tools) == ["bash", "read", "use_skill"]
+
+
+async def test_one_item_stands_for_a_list_of_one(make, note):
+    agent = make(call("note", text="a"), "Done", tools=note, skills=None, approve=lambda request: Refuse())
+    assert (await agent.generate("Go")).steps[0].results[0].text == "The user did not allow this call."
+    await agent.upload_files({"out.txt": "x"})
+    assert await agent.download_files("out.txt") == {"out.txt": b"x"}
+
+
 async def test_the_blocking_form_keeps_one_sandbox_across_calls(standin):
     standin.script = in_order(call("bash", command="cat in > out"), "Copied")
 
@@ -244,6 +273,11 @@ async def test_misuse_is_explained(make, note):
         ({"tools": [3]}, "A tool is"),
         ({"tools": [note, note]}, "Two tools are named note"),
         ({"max_steps": 0}, "at least 1"),
+        ({"max_steps": None}, "whole number"),
+        ({"instructions": Path("prompt.md")}, "must be text"),
+        ({"approve": True}, "take functions"),
+        ({"mcp": [{"command": "server"}]}, "as MCPServer"),
+        ({"model": {"price": 3}}, "input and output"),
         ({"sandbox": "daytona"}, "takes an instance"),
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):
@@ -253,6 +287,8 @@ async def test_misuse_is_explained(make, note):
         ({"prompt": " "}, "nothing to answer"),
         ({"messages": [{"role": "user", "content": "Hi"}]}, "load_message"),
         ({"prompt": "Hi", "output": dict}, "Pydantic model"),
+        ({"prompt": "Hi", "images": [Path("chart.png")]}, "b64encode"),
+        ({"prompt": "Hi", "images": [Image("image/png", b"raw")]}, "b64encode"),
         ({"prompt": "Hi", "decision": True}, "paused"),
     ]:
         with pytest.raises((ValueError, TypeError), match=cause):

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import time
 import traceback
@@ -274,3 +275,21 @@ async def test_loose_servers_are_understood():
 async def test_an_answer_in_no_known_format_is_a_model_error(body, kind):
     with pytest.raises(ModelUnavailable):
         await reply_from(body, kind)
+
+
+async def test_a_model_that_is_dropped_closes_its_connections_quietly():
+    complaints = []
+    asyncio.get_running_loop().set_exception_handler(lambda _, context: complaints.append(context["message"]))
+    async with ModelStandin(in_order("Hi")) as standin:
+        cycle = [model_at(standin)]
+        await cycle[0].reply(HELLO)
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+    assert complaints == []
+
+
+async def test_a_key_with_a_line_break_is_refused_and_not_retried():
+    async with ModelStandin(in_order()) as standin:
+        with pytest.raises(ModelRejected, match="line break"):
+            await model_at(standin, api_key="two\nlines").reply(HELLO)

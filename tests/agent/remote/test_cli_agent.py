@@ -104,6 +104,7 @@ async def test_a_refused_key_is_reported_but_not_repeated(make):
             await agent.generate("Go")
 
 
+@pytest.mark.thorough
 async def test_in_a_coder_workspace_it_uses_the_gateway_and_the_token_stays_out(make, model, coder):
     coder.gateway.upstream, coder.gateway.central_key = model.url, model.api_key
     options = {"model": "coder/claude-x", "api_key": None, "api_base": None}
@@ -119,6 +120,7 @@ async def test_in_a_coder_workspace_it_uses_the_gateway_and_the_token_stays_out(
             await agent.generate("Go")
 
 
+@pytest.mark.thorough
 async def test_a_program_that_dies_is_reported_and_the_next_prompt_starts_another(make):
     async with make(bash("kill -9 $PPID"), "Back.") as agent:
         with pytest.raises(CliError, match=r"ended unexpectedly \(exit code 137"):
@@ -126,6 +128,7 @@ async def test_a_program_that_dies_is_reported_and_the_next_prompt_starts_anothe
         assert (await agent.generate("Again")).text == "Back."
 
 
+@pytest.mark.thorough
 async def test_a_relay_that_was_killed_is_replaced_at_the_next_prompt(make):
     async with make("One.", "Two.") as agent:
         await agent.generate("Go")
@@ -137,6 +140,7 @@ async def test_a_relay_that_was_killed_is_replaced_at_the_next_prompt(make):
         assert result.text == "Two."
 
 
+@pytest.mark.thorough
 async def test_a_program_that_is_missing_or_silent_says_what_to_do(make):
     async with make(command="no-such-adapter") as agent:
         with pytest.raises(CliError, match=r"command not found.*@agentclientprotocol/claude-agent-acp"):
@@ -147,6 +151,7 @@ async def test_a_program_that_is_missing_or_silent_says_what_to_do(make):
         assert (await agent.sandbox.exec("grep -a '^slee[p]' /proc/[0-9]*/cmdline")).stdout == b""
 
 
+@pytest.mark.thorough
 async def test_codex_is_not_started_where_a_repository_could_bypass_the_hook(make):
     async with make(program="codex", cwd="src", approve=lambda request: True) as agent:
         await agent.upload_files({"../.git/HEAD": "", "../.codex/config.toml": ""})

@@ -13,6 +13,7 @@ from agent.events import Retrying, TextDelta, ThinkingDelta, ToolFinished, ToolS
 from agent.loop import Pause, Refuse
 from agent.messages import AssistantMessage, Image, Usage, UserMessage
 from agent.remote import CoderAgent, TurnTimeout
+from agent.sandboxes import CoderSandbox
 from tests.standins.coder import Step
 
 
@@ -346,3 +347,12 @@ async def test_a_bad_token_or_disabled_custom_tools_say_so(coder, notify):
     coder.chats.allow_custom_tools = False
     with pytest.raises(CoderError, match="tools are disabled"):
         await CoderAgent(tools=[notify]).generate("Go")
+
+
+async def test_arguments_of_the_wrong_type_are_explained(coder):
+    with pytest.raises(TypeError, match="a name or a Workspace"):
+        CoderAgent(workspace=CoderSandbox("app"))
+    with pytest.raises(TypeError, match="a function or a Tool"):
+        CoderAgent(tools=[3])
+    with pytest.raises(CoderError, match="takes a timedelta"):
+        Workspace("app", ttl=3600)

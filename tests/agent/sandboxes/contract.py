@@ -93,7 +93,12 @@ class SandboxContract:
             await sandbox.exec("echo a\0; echo b")
         with pytest.raises(SandboxError, match="A=B"):
             await sandbox.exec("true", env={"A=B": "c"})
-        assert await sh(sandbox, "echo alive") == "alive"
+        with pytest.raises(SandboxError, match="must be text"):
+            await sandbox.exec(["ls", "-l"])
+        await sandbox.upload("file", b"alive")
+        with pytest.raises(SandboxError, match="as bytes"):
+            await sandbox.upload("file", "text")
+        assert await sh(sandbox, "cat file") == "alive"
 
     async def test_long_output_keeps_its_head_and_tail(self, sandbox):
         result = await sandbox.exec("printf head; head -c 20000000 /dev/zero; printf tail", max_output=1000)

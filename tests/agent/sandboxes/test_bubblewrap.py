@@ -136,6 +136,7 @@ async def test_lent_python_has_the_asked_packages_and_nothing_else(sandbox):
 
 
 @pytest.mark.parametrize("kind", ["BubblewrapSandbox", "HostSandbox"])
+@pytest.mark.thorough
 async def test_no_process_survives_kill_9_of_the_host(kind, tmp_path):
     sleeper = Sleeper()
     program = f"""import asyncio, agent.sandboxes
@@ -155,6 +156,7 @@ asyncio.run(main())"""
     await eventually(lambda: count_is(0))
 
 
+@pytest.mark.thorough
 async def test_check_says_whether_bubblewrap_works_and_what_to_do(tmp_path):
     def check(path):
         command = [sys.executable, "-m", "agent.sandboxes.check"]
@@ -167,6 +169,7 @@ async def test_check_says_whether_bubblewrap_works_and_what_to_do(tmp_path):
     assert "apt install bubblewrap" in absent.stderr and "Traceback" not in absent.stderr
 
 
+@pytest.mark.thorough
 async def test_an_old_bubblewrap_works_and_a_refusing_one_is_explained(tmp_path, monkeypatch):
     real = shutil.which("bwrap")
     with tempfile.TemporaryDirectory() as folder:
@@ -190,6 +193,7 @@ def test_advice_fits_the_machine():
     assert "macOS" in diagnosis.not_available("darwin")
 
 
+@pytest.mark.thorough
 def test_naming_a_back_end_imports_no_sdk():
     code = (
         "import sys; from agent.sandboxes import DaytonaSandbox as D; D(); sys.exit('daytona' in sys.modules)"

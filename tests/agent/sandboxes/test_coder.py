@@ -17,6 +17,7 @@ async def sandbox(coder):
         yield sandbox
 
 
+@pytest.mark.thorough
 class TestCoder(SandboxContract):
     pass
 
@@ -39,6 +40,7 @@ async def test_a_borrowed_workspace_keeps_running_without_our_processes(coder):
     assert (theirs.home / "my project/note").read_text() == "b\n"
 
 
+@pytest.mark.thorough
 async def test_a_later_process_manages_the_workspace_that_it_owns(coder):
     def later():
         return CoderSandbox(name="sayso-1", template="python", owned=True)
@@ -54,6 +56,7 @@ async def test_a_later_process_manages_the_workspace_that_it_owns(coder):
     assert made.transitions == ["start", "stop", "start", "stop", "delete"]
 
 
+@pytest.mark.thorough
 async def test_a_dropped_socket_is_reported_and_its_commands_are_ended_on_restart(coder, sandbox):
     sleeper = Sleeper()
     running = asyncio.create_task(sandbox.exec(sleeper.command))
@@ -66,6 +69,7 @@ async def test_a_dropped_socket_is_reported_and_its_commands_are_ended_on_restar
     assert coder.workspaces.all[0].transitions == ["start"]
 
 
+@pytest.mark.thorough
 async def test_a_workspace_that_coder_stopped_is_started_again(coder, sandbox):
     await sandbox.upload("kept", b"yes")
     coder.workspaces.all[0].begin("stop")
@@ -92,6 +96,7 @@ async def test_a_template_without_python_is_named_and_nothing_is_left_behind(cod
         (False, True, {"HTTPS_PROXY": "http://127.0.0.1:1"}, False),
     ],
 )
+@pytest.mark.thorough
 async def test_only_a_probe_that_fails_to_get_out_makes_it_contained(coder, network, probed, env, contained):
     coder.workspaces.templates = [Template("python", network=network, build_polls=0)]
     async with await asyncio.start_server(lambda _, writer: writer.close(), "127.0.0.1", 0) as listener:

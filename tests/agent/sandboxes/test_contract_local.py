@@ -5,7 +5,8 @@ from tests.agent.sandboxes.contract import SandboxContract, check_python_tool
 
 
 class LocalContract(SandboxContract):
-    async def test_the_python_tool_has_its_packages(self, sandbox):  # not slow here
+    @pytest.mark.thorough  # in place of `slow`: a local sandbox is lent its packages
+    async def test_the_python_tool_has_its_packages(self, sandbox):
         await check_python_tool(sandbox)
 
 
@@ -16,6 +17,7 @@ class TestBubblewrap(LocalContract):
             yield sandbox
 
 
+@pytest.mark.thorough
 class TestHost(LocalContract):
     @pytest.fixture
     async def sandbox(self, tmp_path):

@@ -6,11 +6,15 @@ import zipfile
 
 import pytest
 
+from agent import Agent
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes import DaytonaSandbox
+from bot.demo.standins.model import ModelStandin, call, in_order
 from tests.agent.sandboxes.contract import SandboxContract, Sleeper, sh
+from tests.agent.scripted import model_at
 from tests.standins.daytona import DaytonaStandIn
 
+pytestmark = pytest.mark.thorough  # the SDK alone takes seconds to import
 REAL = {name: os.environ.get(f"DAYTONA_{name.upper()}") for name in ("api_key", "api_url", "target")}
 
 
@@ -194,3 +198,32 @@ async def test_a_wrong_setting_is_named(daytona, options, message):
     with pytest.raises(SandboxError, match=message):
         await DaytonaSandbox(**daytona.options | options).start()
     assert daytona.ledger == []
+
+
+async def test_a_sandbox_that_was_never_started_ends_without_asking_daytona(daytona):
+    unused = DaytonaSandbox(**daytona.options | {"api_key": "wrong"})
+    await unused.stop()
+    await unused.destroy()
+    with pytest.raises(SandboxError, match="DAYTONA_API_KEY"):
+        await unused.exists()
+
+
+async def test_an_agent_is_not_handed_an_empty_sandbox_in_place_of_a_deleted_one(daytona):
+    async with (
+        ModelStandin(in_order(call("bash", command="touch began; sleep 300"))) as standin,
+        Agent(model_at(standin), sandbox=DaytonaSandbox(name="job", **daytona.options)) as agent,
+    ):
+        await agent.sandbox.start()
+        run = asyncio.create_task(agent.generate("Go"))
+        await sh(agent.sandbox, "until [ -e began ]; do sleep .02; done")
+        await daytona.remove("job")
+        with pytest.raises(SandboxLost):
+            await run
+
+
+async def test_a_failed_clean_up_does_not_hide_why_the_start_failed(daytona):
+    sandbox = DaytonaSandbox(**daytona.options | {"api_key": "wrong"})
+    with pytest.raises(SandboxError, match="could not start") as caught:
+        async with Agent("openai/gpt-4o", sandbox=sandbox) as agent:
+            await agent.upload_files({"a": "b"})
+    assert "could not delete" in caught.value.__notes__[0]

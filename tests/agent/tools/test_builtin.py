@@ -106,6 +106,7 @@ async def test_a_log_that_cannot_be_written_is_not_promised(use):
     assert "could not be kept" in output.text
 
 
+@pytest.mark.thorough
 async def test_python_makes_workbooks_and_charts_in_the_working_folder(use, sandbox):
     await sandbox.exec("mkdir 'a b'")
     code = "import openpyxl as o, matplotlib as m; o.Workbook().save('x.xlsx'); print(m.get_backend()); 1/0"

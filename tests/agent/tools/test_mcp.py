@@ -34,6 +34,7 @@ async def url():
         await serving
 
 
+@pytest.mark.thorough
 async def test_a_stdio_server_is_shared_between_tasks_and_ended(monkeypatch):
     monkeypatch.setenv("HOST_ONLY", "leaked")
     connection = MCPConnection(MCPServer("s", sys.executable, [mcp_server.__file__], env={"GIVEN": "yes"}))
@@ -48,7 +49,7 @@ async def test_a_stdio_server_is_shared_between_tasks_and_ended(monkeypatch):
         os.kill(pid, 0)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_server_that_dies_fails_the_call_and_is_started_again():
     async with MCPConnection(MCPServer("s", sys.executable, [mcp_server.__file__])) as connection:
         with pytest.raises(ToolError, match="went away"):
