@@ -168,7 +168,7 @@ async def _attempts(database: Database, repo: str, since: datetime | None) -> li
 
 async def _settle(database: Database, ledger: Ledger, receipt: Receipt, status: str, evidence: Json) -> None:
     """Repeats the `unknown` outcome with what GitHub says."""
-    last = {each.name: receipt.entries[-1].get(each.name) for each in fields(Draft)}
-    draft = Draft(**last | {"status": status, "evidence": evidence | {"settled_by": "reconcile"}})
+    repeated: Json = {each.name: receipt.entries[-1].get(each.name) for each in fields(Draft)}
+    repeated.update(status=status, evidence=evidence | {"settled_by": "reconcile"})
     async with database.transaction() as session:
-        await ledger.append(session, draft)
+        await ledger.append(session, Draft(**repeated))
