@@ -2,7 +2,10 @@
 
 import asyncio
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
+
+import structlog
 
 from bot.config import PolicyFile
 from bot.gate.mutation import Evidence
@@ -16,6 +19,8 @@ from bot.store.tables import Json, Permit, Run, Thread
 from bot.store.threads import Change
 from bot.telemetry import Telemetry
 from policies import Action, as_json, digest
+
+log = structlog.get_logger()
 
 DecisionStatus = Literal["approved", "denied", "expired", "superseded"]
 OutcomeStatus = Literal["succeeded", "failed", "unknown"]
@@ -110,6 +115,9 @@ class Journal:
             status=status,
             evidence=permit.evidence if type == "outcome" else None,
             shown=permit.shown if type == "decision" else None,
+        )
+        change.after_commit.append(
+            partial(log.info, type, kind=permit.kind, status=status, receipt=permit.id)
         )
         return (await self.ledger.append(change.session, draft)).hash
 
