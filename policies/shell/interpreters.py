@@ -113,6 +113,8 @@ def _interpreter(context: Context, call: Call, program: Program) -> str:
         )
     elif arguments.operands and arguments.operands[0] not in _STDIN:
         script_file(context, call, arguments.operands[0], is_shell=False)
+        if posixpath.basename(script := arguments.operands[0]) == "artisan" and script in call.args:
+            context.run(["artisan", *call.args[call.args.index(script) + 1 :]])
     else:
         snippets.judge(context, call.name, call.stdin)
     return COMPUTED

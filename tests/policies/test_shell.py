@@ -222,3 +222,20 @@ def test_a_here_document_may_start_with_a_backslash(start):
 @pytest.mark.parametrize("option", ["--noproxy ''", "--limit-rate 1M", "--retry-max-time 60"])
 def test_the_value_of_a_curl_option_is_not_taken_for_a_host(option):
     assert decide(f"curl {option} https://pypi.org/simple/", network_allow=("@python",)) == Allow()
+
+
+@pytest.mark.parametrize(
+    ("forward", "back"),
+    [
+        ("alembic -c db.ini upgrade head", "alembic -c db.ini downgrade -1"),
+        ("npx knex migrate:latest", "npx knex migrate:rollback --all"),
+        ("npx sequelize-cli db:migrate", "npx sequelize-cli db:migrate:undo:all"),
+        ("npx typeorm migration:run -d db.ts", "npx typeorm schema:drop -d db.ts"),
+        ("php artisan migrate", "php artisan migrate:fresh --seed"),
+        ("bin/rails db:migrate", "bin/rails db:rollback STEP=3"),
+        ("mix ecto.migrate", "mix ecto.drop"),
+    ],
+)
+def test_a_migration_runs_and_undoing_one_asks(forward, back):
+    assert decide(forward) == Allow()
+    assert [reason.rule for reason in decide(back).reasons] == ["destroys-work"]
