@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
+from sqlalchemy import select
+
 from bot.gate.kinds.share import require_sharing
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking
@@ -15,7 +17,7 @@ from bot.runs.requests import Requests, open_runs
 from bot.services import Services
 from bot.slack.api import SlackError
 from bot.slack.text import escape
-from bot.store.tables import User
+from bot.store.tables import InboxItem, User
 from policies import may_deny
 
 Command = Callable[[Handling], Awaitable[None]]
@@ -23,7 +25,7 @@ Command = Callable[[Handling], Awaitable[None]]
 HELP = """\
 *Mention me with a task*, and I will work on it in a sandbox. Name a repository (`owner/name`) in the first \
 mention, and `base:BRANCH` if you like; otherwise I use the channel's. Attach files if they help. \
-Nothing leaves the sandbox until someone approves a card.
+I ask on a card before I write to GitHub or run a command that could destroy work.
 
 *Commands*
 • `status` what is happening in this thread
@@ -32,6 +34,11 @@ Nothing leaves the sandbox until someone approves a card.
 • `share` and `unshare` a link to a copy of this conversation
 • `link` connect your GitHub account
 • `auto push on` or `off`, and `auto pr on` or `off`: publish your own work without a card, where allowed"""
+DROPPED = "I have dropped the request that I kept for you. It will not start when you are linked."
+PREFERENCES_OFF = (
+    "Standing preferences are off here. An operator can allow them with `standing_preferences = true` "
+    "under [policy] in sayso.toml."
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,9 @@ class Commands:
         words = " ".join(re.sub(r"[.,:!?`*_]|\bplease\b", " ", text.lower()).split())
         if not words and "please" in text.lower():  # alone, it is an answer to something in the thread
             return None
-        if preference := re.fullmatch(r"auto[ -]?(push|pr) (on|off)", words):
+        if preference := re.fullmatch(r"auto[ -]?(push|pr)(?: (on|off))?", words):
+            if not preference[2]:
+                return partial(self._show_preference, preference[1])
             return partial(self._prefer, preference[1], preference[2] == "on")
         commands: dict[str, Command] = {
             "": self._help,
@@ -63,7 +72,7 @@ class Commands:
         await handling.answer(HELP)
 
     async def _stop(self, handling: Handling) -> None:
-        """Stops the speaker's own runs; if they have none, the one that is under way."""
+        """Stops the speaker's own runs and kept requests; if they have none, the run that is under way."""
         rule = self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
         try:
             person = await self.services.slack.person(handling.item.user, rule.approvers or ())
@@ -71,9 +80,18 @@ class Commands:
             person = await self.services.slack.person(handling.item.user)
         async with handling.finish() as change:
             runs = [run for run in await open_runs(change.session, change.thread.id) if not run.ending]
-            if not runs:
+            own = [run for run in runs if run.requester == person.id]
+            until_linked = select(InboxItem).filter_by(
+                thread_id=change.thread.id, user=person.id, state="unlinked"
+            )
+            kept = list(await change.session.scalars(until_linked))
+            for mention in kept:
+                mention.state = "done"
+            if kept:
+                self.services.outbox.say(change, DROPPED, "reply")
+            elif not runs:
                 self.services.outbox.say(change, await nothing_here(change.session, handling), "reply")
-            for run in [run for run in runs if run.requester == person.id] or runs[:1]:
+            for run in own if own or kept else runs[:1]:
                 if refusal := may_deny(person, rule, requester=run.requester):
                     handling.whisper(change, escape(refusal.sentence))
                 else:
@@ -84,13 +102,21 @@ class Commands:
         async with handling.finish() as change:
             await self.requests.queue(change, handling.item.user, "share")
 
+    async def _show_preference(self, what: str, handling: Handling) -> None:
+        if not self.services.policy.current.standing_preferences:
+            await handling.answer(PREFERENCES_OFF)
+            return
+        async with handling.claim.read() as session:
+            user = await session.get(User, handling.item.user)
+        on = user and (user.auto_push if what == "push" else user.auto_pr)
+        now, other = ("on", "off") if on else ("off", "on")
+        await handling.answer(
+            f"`auto {what}` is {now} for <@{handling.item.user}>. To change that, say `auto {what} {other}`."
+        )
+
     async def _prefer(self, what: str, on: bool, handling: Handling) -> None:
         if on and not self.services.policy.current.standing_preferences:
-            await handling.answer(
-                "Standing preferences are off here. An operator can allow them with "
-                "`standing_preferences = true` "
-                "under [policy] in sayso.toml."
-            )
+            await handling.answer(PREFERENCES_OFF)
             return
         async with handling.finish() as change:
             user = await change.session.get(User, handling.item.user) or User(id=handling.item.user)
@@ -101,8 +127,7 @@ class Commands:
                 user.auto_pr, act = on, "open a pull request for your pushed branch"
             effect = (
                 f"After a successful run of yours I will {act} without a card, where you could have "
-                "approved that "
-                "alone. Sensitive paths still need a click."
+                "approved that alone. Sensitive paths still need a click."
                 if on
                 else f"I will ask before I {act}."
             )

@@ -42,8 +42,14 @@ async def test_a_request_is_kept_until_its_author_is_linked_and_the_work_then_na
         assert f"/archives/{thread.channel}/p{thread.ts.replace('.', '')}" in text
     assert b"ghu_" not in b"".join(file.read_bytes() for file in world.home.glob("sayso.db*"))
 
+    withdrawn = await world.mention("delete add", "Deleted.", user=latecomer)
+    await withdrawn.reply()
+    await withdrawn.mention("stop", user=latecomer)
+    assert "dropped the request" in (await withdrawn.reply()).content
     waiting = await world.mention("explain add", "It subtracts.", user=latecomer)
     await waiting.reply()
     world.timeout = 30  # half of the time between two rounds of housekeeping
     world.configure({"users": {latecomer: "bystander"}})
     assert "It subtracts." in (await waiting.reply()).content
+    assert withdrawn.posts("progress")[1:] == []
+    assert "Deleted." not in withdrawn.text

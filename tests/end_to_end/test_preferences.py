@@ -36,6 +36,8 @@ async def test_preferences_act_only_once_the_operator_and_the_user_have_turned_t
     assert "standing preference" in (await half.reply()).content
     assert [write.kind for write in world.github.writes] == ["push"]
 
+    assert "`auto push` is on" in await prefer(world, "auto push")
+    assert "say `auto pr on`" in await prefer(world, "Auto PR?")
     await prefer(world, "auto pr on")
     whole = await world.mention("publish by preference", FIX, PUBLISH, write("later.txt"), "Fixed.")
     assert "Opened pull request #1" in (await whole.reply()).content

@@ -42,7 +42,6 @@ class Sharing:
             (
                 f"Anyone who has the link can read it for {span(life)}, with no sign-in.",
                 f"They will see {count(len(turns), 'run')} as of now: the requests, who made them, "
-                ""
                 "my answers and the names of the tools that I used. They will not see commands, output, "
                 "reasoning, files or anyone's other messages. Likely secrets are masked.",
             ),
