@@ -52,7 +52,10 @@ for name, formula, each in zip(heading, totals, computed):
 
 
 def run(command: str) -> Task:
-    return _quoted("The result:", (yield call("bash", command=command)))
+    result = yield call("bash", command=command)
+    if result.startswith("Not run: this was denied."):
+        return "That was denied, so I did not run it."
+    return _quoted("The result:", result)
 
 
 def fix_discount() -> Task:
