@@ -58,7 +58,7 @@ class Dispatcher:
         if self._abandoned or (self._closing and job == "advance"):
             return  # it stays due, so the next start or another worker takes it up
         task = self.busy[key] = asyncio.create_task(self._persist(job, thread_id))
-        task.add_done_callback(lambda _: (self.busy.pop(key), self._stalled.discard(key)))
+        task.add_done_callback(lambda _: self._forget(key))
         await asyncio.wait([task])
 
     async def close(self, seconds: float) -> None:
@@ -74,6 +74,10 @@ class Dispatcher:
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks, timeout=5)
+
+    def _forget(self, key: tuple[Job, str]) -> None:
+        del self.busy[key]
+        self._stalled.discard(key)
 
     async def _persist(self, job: Job, thread_id: str) -> None:
         backoff, claim = FIRST_BACKOFF, None
