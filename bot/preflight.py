@@ -4,7 +4,7 @@ import structlog
 from sqlalchemy.exc import DBAPIError
 
 from agent.errors import AgentError
-from agent.models import LiteLLMModel, Model, resolve_model
+from agent.models import Model, resolve_model
 from bot.config import Policy, Settings
 from bot.errors import ConfigError
 from bot.sandboxing.backends import LOCAL, make_sandbox
@@ -57,8 +57,7 @@ async def warm_model(settings: Settings, policy: Policy) -> Model:
     options = policy.agent.model_dump(include={"reasoning_effort", "context_window"}, exclude_none=True)
     try:
         model = resolve_model(settings.model, **options)
-        if isinstance(model, LiteLLMModel):
-            await model.warm()
+        await model.warm()
     except AgentError as error:
         raise ConfigError(f"SAYSO_MODEL={settings.model} cannot be used. {error}") from error
     return model
