@@ -42,7 +42,7 @@ from bot.slack.socket import socket_mode
 from bot.store import Database, database_url
 from bot.store.threads import Threads
 from bot.telemetry import Telemetry
-from bot.web.server import base_url, listening, web_app
+from bot.web.server import listening, web_app
 from github_ops import DeviceFlow, GitHubApp, Reads, Repositories
 from policies import mask
 
@@ -68,7 +68,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         slots = Slots(lambda: policy.current.limits.max_concurrent_runs)
         advance = Advance(services, requests, interrupts, slots, toolkit, pool, repositories)
         linking = Linking(services, DeviceFlow(services.github))
-        receipts = ReceiptLists(ledger, base_url(settings))
+        receipts = ReceiptLists(ledger, settings.base_url)
         mentions = Mentions(Commands(services, requests, linking, receipts), requests)
         clicks = Clicks(services, requests, receipts)
         attend = Attend(services, {"mention": mentions, "click": clicks, "link": linking.poll}, budget)
@@ -109,7 +109,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         log.info(
             "Sayso is ready",
             worker=worker,
-            url=base_url(settings),
+            url=settings.base_url,
             sandbox=settings.sandbox,
             model=settings.model,
         )

@@ -67,6 +67,11 @@ class ActiveRun:
             await self.conversation.flush(change)
         self.reporter.run = run
 
+    async def store(self) -> None:
+        """Stores what is unsaved, and reads the run's row afresh."""
+        async with self.change():
+            pass
+
     @property
     def must_end(self) -> bool:
         return bool(self.run.ending) or self.interrupt.stopped or self.interrupt.draining

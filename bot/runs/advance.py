@@ -112,8 +112,7 @@ class Advance:
         except (Fenced, *STORAGE_ERRORS):
             raise
         except Exception:
-            async with active.change():
-                pass
+            await active.store()
             if active.run.state == "ended":
                 raise
             await end(active, self.requests, _fault(active))
@@ -129,8 +128,7 @@ class Advance:
                     converse(active, self.toolkit) if active.run.purpose == "task" else run_errand(active)
                 )
         except Interrupted:
-            async with active.change():
-                pass
+            await active.store()
             return told_to_end(active) if active.run.ending else None
         except Unlinked as error:
             held = HELD if active.run.purpose == "task" else ""

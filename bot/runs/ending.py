@@ -78,8 +78,7 @@ def halted(active: ActiveRun, reason: str) -> Ending:
 
 async def end(active: ActiveRun, requests: Requests, ending: Ending) -> None:
     services = active.services
-    async with active.change():  # so that the last step is counted
-        pass
+    await active.store()  # so that the last step is counted
     summary = await summarise(active)
     asks_next = (
         ending.status == "succeeded" and bool(active.run.memo.get("then_ask")) and not active.run.ending

@@ -11,7 +11,7 @@ from bot.runs.interrupts import Interrupts
 from bot.services import Services
 from bot.slack.progress import over, progress_key, working
 from bot.slack.wording import moment
-from bot.store.tables import InboxItem, Json, Purpose, Run
+from bot.store.tables import InboxItem, Memo, Purpose, Run
 from bot.store.threads import Change
 
 HOUR = 3600
@@ -53,7 +53,7 @@ class Requests:
         mention.state, mention.run_id = "joined", run.id
 
     async def queue(
-        self, change: Change, user: str, purpose: Purpose = "task", memo: Json | None = None
+        self, change: Change, user: str, purpose: Purpose = "task", memo: Memo | None = None
     ) -> Run:
         ahead = await open_runs(change.session, change.thread.id)
         run = Run(thread_id=change.thread.id, requester=user, purpose=purpose, memo=memo or {})

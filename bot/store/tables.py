@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypedDict
 
 from sqlalchemy import JSON, BigInteger, Double, Index, Integer, LargeBinary, String, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
@@ -72,6 +72,20 @@ class InboxItem(Base, kw_only=True):
     due_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
+class Memo(TypedDict, total=False):
+    """What a run must remember across a park or a restart."""
+
+    title: str  # of its request
+    tree: str | None  # the working tree when it started
+    heard: bool  # a mention of its has reached the model
+    publish: dict[str, str]  # the title, body and message to publish with
+    deferred: bool  # the model's publish waits for the run's end, and a standing preference
+    then_ask: bool  # the preference covered only part of it, so a card follows
+    unpublished: bool  # it ended with work that the Publish button can offer
+    published: str  # what it pushed, for the final reply
+    cause: str  # why its card could not be posted
+
+
 class Run(Base, kw_only=True):
     __tablename__ = "runs"
     __table_args__ = (Index("ix_runs_requester_due", "requester", "due_at"),)
@@ -89,7 +103,7 @@ class Run(Base, kw_only=True):
     tokens: Mapped[int] = mapped_column(BigInteger, default=0)
     cost_usd: Mapped[float] = mapped_column(default=0.0)
     priced: Mapped[bool] = mapped_column(default=True)
-    memo: Mapped[Json] = mapped_column(default_factory=dict)  # what the final reply needs
+    memo: Mapped[Memo] = mapped_column(JSON, default_factory=dict)
     ending: Mapped[str | None] = mapped_column(default=None)  # set early when it is told to end
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
     started_at: Mapped[float | None] = mapped_column(default=None)  # set once access is checked

@@ -16,11 +16,6 @@ from bot.web import share_routes, viewer_routes
 from github_ops import NotInstalled
 
 
-def base_url(settings: Settings) -> str:
-    host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
-    return settings.public_url or f"http://{f'[{host}]' if ':' in host else host}:{settings.port}"
-
-
 def web_app(
     services: Services, ledger: Ledger, events: AsyncApp | None, problem: Callable[[], str | None]
 ) -> web.Application:

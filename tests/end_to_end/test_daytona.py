@@ -86,7 +86,7 @@ async def test_the_main_job_and_a_sandboxs_whole_life(world, daytona):
     assert daytona.api_key not in f"{world.log}{thread.text}{entries}{world.model.requests[-1].text}"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_sandbox_that_daytona_refuses_stops_or_loses_does_not_end_the_thread(world, daytona):
     world.configure('limits.idle_sleep = "1h"')
     daytona.snapshots = ()

@@ -28,7 +28,7 @@ async def test_the_ledger_check_finds_extra_missing_and_altered_writes_and_live_
         await world.assert_ledgers_match_receipts()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("http", [False, True])
 async def test_a_script_keeps_its_place_across_a_kill_and_a_freeze(make_world, http):
     world = await make_world(http=http, enterprise=http)

@@ -66,7 +66,7 @@ async def test_many_fetches_at_once_come_to_one(github, repo, app, tmp_path):
     assert sum(call.route == "git refs" for call in github.faults.calls) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_fetch_that_was_killed_heals(github, repo, app, tmp_path):
     head, hold = await repo.head(), github.faults.hold("git fetch")
     arguments = (sys.executable, "-c", FETCH, str(tmp_path), head)

@@ -78,8 +78,7 @@ class Sharing:
 
     async def _turns(self) -> list[SharedTurn]:
         active, slack = self.call.active, self.call.active.services.slack
-        async with active.change():  # so that the newest reply is stored
-            pass
+        await active.store()  # so that the newest reply is stored
         of_thread = {"thread_id": active.thread.id}
         async with active.claim.read() as session:
             heard = list(

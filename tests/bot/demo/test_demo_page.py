@@ -137,7 +137,7 @@ async def test_a_suggested_task_ends_in_a_pull_request_after_one_click(tmp_path)
                 assert answer.status == 403
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_commands_files_and_shares_work_on_a_copy_of_the_users_own_project(tmp_path):
     (project := tmp_path / "My project").mkdir()
     (project / "notes.txt").write_text(HOSTILE)
@@ -190,7 +190,7 @@ async def test_commands_files_and_shares_work_on_a_copy_of_the_users_own_project
     assert [(path.name, path.read_text()) for path in project.iterdir()] == [("notes.txt", HOSTILE)]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_the_days_story_keeps_one_pull_request_and_everyones_work(tmp_path):
     async with demo(tmp_path) as page:
 

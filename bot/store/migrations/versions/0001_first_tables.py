@@ -141,7 +141,7 @@ def upgrade() -> None:
         sa.Column("tokens", sa.BigInteger(), nullable=False),
         sa.Column("cost_usd", sa.Double(), nullable=False),
         sa.Column("priced", sa.Boolean(), nullable=False),
-        sa.Column("memo", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("memo", sa.JSON(), nullable=False),
         sa.Column("ending", sa.String(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("started_at", sa.Double(), nullable=True),

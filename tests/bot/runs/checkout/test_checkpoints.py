@@ -45,7 +45,7 @@ async def test_a_lost_sandbox_is_rebuilt_on_an_empty_worker_with_setup_before_th
     assert (await thread.save()).state is None
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_setup_that_empties_the_scratch_folder_cannot_lose_the_checkpoint(thread):
     await thread.save("touch edit")
     await thread.checkout.build(thread.sandbox, thread.state)
@@ -107,7 +107,7 @@ async def test_what_git_cannot_take_is_left_out_with_a_warning(thread):
 
 
 @pytest.mark.parametrize("source", ["/dev/zero", "/dev/urandom"])
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_workspace_over_the_limit_names_the_culprit_and_can_be_saved_once_it_is_gone(
     repo, unstarted, source
 ):
@@ -118,7 +118,7 @@ async def test_a_workspace_over_the_limit_names_the_culprit_and_can_be_saved_onc
     assert await changed(thread) == {"README.md": "modified"}
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_snapshot_that_was_never_stored_loses_nothing(thread):
     await thread.sh("touch first")
     await thread.checkout.checkpoint(thread.sandbox, thread.state)
@@ -137,7 +137,7 @@ async def test_a_sandbox_left_behind_on_another_worker_undoes_nothing(thread):
     assert await thread.sh("cat README.md newer") == "two\n"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_base_commit_that_nobody_has_any_more_is_explained(repo, unstarted):
     first = await repo.head()
     await repo.commit({"doomed": "x"})

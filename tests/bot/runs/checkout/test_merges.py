@@ -32,7 +32,7 @@ async def test_a_push_while_the_card_waits_survives_beside_ours(github, repo, th
     assert not any(write.forced for write in github.writes)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_an_approved_commit_and_a_persons_commit_are_merged(repo, thread):
     await thread.publish("touch first")
     approved = await thread.propose("echo ours >ours")
@@ -50,8 +50,8 @@ async def test_an_approved_commit_and_a_persons_commit_are_merged(repo, thread):
     "crash",
     [
         "before aligning",
-        pytest.param("before storing", marks=pytest.mark.slow),
-        pytest.param("aligned but not stored", marks=pytest.mark.slow),
+        pytest.param("before storing", marks=pytest.mark.thorough),
+        pytest.param("aligned but not stored", marks=pytest.mark.thorough),
     ],
 )
 async def test_a_crash_around_a_merge_reverts_nobodys_work(repo, thread, crash):
@@ -70,7 +70,7 @@ async def test_a_crash_around_a_merge_reverts_nobodys_work(repo, thread, crash):
     assert await thread.sh("cat README.md theirs; test ! -e first") == "ours\ntheirs\n"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_write_that_was_cut_short_is_finished(repo, thread):
     await repo.commit({"README.md": "New\n", "locked/file": "x"})
     await thread.sh("mkdir -m 500 locked")
@@ -80,7 +80,7 @@ async def test_a_write_that_was_cut_short_is_finished(repo, thread):
     assert await thread.sh("cat README.md locked/file") == "New\nx"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_files_that_missed_a_merge_and_lost_their_journal_are_not_saved(repo, thread):
     await repo.commit({"theirs": "x"})
     thread.store((await thread.checkout.sync(thread.state)).state)
@@ -88,7 +88,7 @@ async def test_files_that_missed_a_merge_and_lost_their_journal_are_not_saved(re
         await thread.save("rm -rf /tmp/.sayso-checkout")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_push_that_was_never_recorded_is_recognised(thread):
     proposal = await thread.propose("touch first")
     await thread.push(proposal)
@@ -120,7 +120,7 @@ async def test_a_conflict_with_the_base_is_resolved_into_a_real_merge(repo, thre
     assert proposal.plan.operation is Operation.PUSH
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_undoing_what_a_merge_brought_counts_as_touching_it(repo, thread):
     await thread.publish("touch first")
     await repo.commit({"CODEOWNERS": "* @security\n"})
@@ -128,7 +128,7 @@ async def test_undoing_what_a_merge_brought_counts_as_touching_it(repo, thread):
     assert (await thread.propose("rm CODEOWNERS")).own_paths == ("CODEOWNERS",)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_sync_before_the_first_commit_stays_linear(repo, thread):
     await thread.save("touch ours")
     base = await repo.commit({"app.py": None, "app.py/now a folder": "x"})
@@ -147,7 +147,7 @@ async def test_what_a_force_push_took_out_does_not_come_back(repo, thread):
     assert (paths(await thread.publish()), await parents(repo)) == (["unpublished"], [first])
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_what_was_purged_from_the_base_does_not_come_back(repo, unstarted):
     first = await repo.head()
     await repo.commit({"leaked": "x"})
@@ -158,7 +158,7 @@ async def test_what_was_purged_from_the_base_does_not_come_back(repo, unstarted)
     assert (paths(await thread.publish()), await parents(repo)) == (["ours"], [first])
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_deleted_branch_is_made_again_with_all_of_its_diff_shown(repo, thread):
     await thread.publish("touch first")
     await repo.move_branch(BRANCH, None)
@@ -171,8 +171,8 @@ async def test_a_deleted_branch_is_made_again_with_all_of_its_diff_shown(repo, t
     "ending",
     [
         "squashed and deleted",
-        pytest.param("merged", marks=pytest.mark.slow),
-        pytest.param("closed", marks=pytest.mark.slow),
+        pytest.param("merged", marks=pytest.mark.thorough),
+        pytest.param("closed", marks=pytest.mark.thorough),
     ],
 )
 async def test_after_the_pull_request_ends_only_unpublished_edits_move_on(repo, thread, ending):
@@ -196,7 +196,7 @@ async def test_after_the_pull_request_ends_only_unpublished_edits_move_on(repo, 
     assert await repo.head(BRANCH) in (old, None)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_restart_does_not_mistake_the_base_for_unpublished_edits(repo, thread):
     await thread.publish("touch first")
     await repo.commit({"README.md": "two\n"})

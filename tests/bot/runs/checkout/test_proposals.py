@@ -123,7 +123,7 @@ async def test_any_worker_can_push_a_proposal_after_the_sandbox_is_gone(repo, th
     assert (await repo.read("app.py", BRANCH)).decode() == f"{LINES}more\n"
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_workflow_needs_its_permission_and_the_work_is_kept(github, repo, thread):
     proposal = await thread.propose("mkdir -p .github/workflows; echo 'on: push' >.github/workflows/ci.yml")
     with pytest.raises(MissingPermission, match="workflows"):
@@ -134,7 +134,7 @@ async def test_a_workflow_needs_its_permission_and_the_work_is_kept(github, repo
     assert (await thread.propose("touch other")).plan.operation is Operation.PUSH
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_a_signed_commit_passes_a_rule_that_requires_it(github, repo, thread, tmp_path):
     key = tmp_path / "key"
     with pytest.raises(GitError, match="could not be signed"):
@@ -146,7 +146,7 @@ async def test_a_signed_commit_passes_a_rule_that_requires_it(github, repo, thre
     assert (await repo.head(BRANCH), proposal.message) == (proposal.plan.new, "Fix it")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 async def test_five_thousand_changed_files_are_all_shown(repo, unstarted):
     await repo.commit({f"src/{number % 50}/{number}.txt": "old\n" for number in range(5000)})
     thread = await unstarted.start()
