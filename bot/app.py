@@ -82,6 +82,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         budget.workers = lambda: fleet.size
 
         await fleet.beat()
+        await advance.restore_queue()
         await queues.start(dispatcher.perform)
         stack.push_async_callback(queues.stop)
         stack.push_async_callback(_within, CLOSING_SECONDS, fleet.leave)

@@ -26,7 +26,7 @@ from bot.sandboxing.pool import SandboxPool
 from bot.services import Services
 from bot.slack.progress import progress_key, working
 from bot.slack.text import escape
-from bot.store.tables import Permit, Run, WorkspaceRow
+from bot.store.tables import Permit, Run, Thread, WorkspaceRow
 from bot.store.threads import Change, Claim, Fenced
 from github_ops import RateLimited, Repositories, Unavailable
 
@@ -43,7 +43,21 @@ class Advance:
     pool: SandboxPool
     repositories: Repositories
 
+    async def restore_queue(self) -> None:
+        """Before any job runs. The runs that held a slot when the last process ended come first."""
+        ours = Thread.worker == self.services.threads.worker
+        under_way = select(Run).join(Thread, Thread.id == Run.thread_id).where(ours, Run.state == "running")
+        async with self.services.database.read() as session:
+            for run in await session.scalars(under_way):
+                self.slots.reserve(run.thread_id, 0.0 if run.started_at else run.due_at)
+
     async def step(self, claim: Claim) -> bool:
+        try:
+            return await self._step(claim)
+        finally:
+            self.slots.unreserve(claim.thread.id)
+
+    async def _step(self, claim: Claim) -> bool:
         if self.interrupts.draining:
             return False
         async with claim.read() as session:
@@ -67,6 +81,7 @@ class Advance:
         return min(times, default=None)
 
     async def release(self, thread_id: str) -> None:
+        self.slots.unreserve(thread_id)
         await self.pool.let_go(thread_id)
 
     async def put_to_sleep(self, thread_id: str) -> None:
@@ -160,6 +175,7 @@ class Advance:
     async def _wait_for_turn(self, active: ActiveRun) -> None:
         if active.run.ending and not await _was_cut_short(active):
             raise Interrupted
+        self.slots.unreserve(active.thread.id)
         if active.run.started_at:
             return
         shown = 0

@@ -17,13 +17,22 @@ class Slots:
     def __init__(self, limit: Callable[[], int]) -> None:
         self._limit = limit
         self._waiting: list[Ticket] = []
+        self._reserved: dict[str, Ticket] = {}
         self._taken = 0
+
+    def reserve(self, thread_id: str, since: float) -> None:
+        """Keeps a place for a run from before a restart, since their jobs come back in any order."""
+        self._reserved[thread_id] = self._join(since)
+
+    def unreserve(self, thread_id: str) -> None:
+        if ticket := self._reserved.pop(thread_id, None):
+            self._waiting.remove(ticket)
+            self._nudge()
 
     @contextmanager
     def line_up(self, since: float) -> Iterator[Ticket]:
         """Once the ticket's `place` is 0, leave the block and enter `hold` before awaiting anything."""
-        ticket = Ticket(since)
-        bisect.insort(self._waiting, ticket, key=lambda each: each.since)
+        ticket = self._join(since)
         try:
             yield ticket
         finally:
@@ -45,6 +54,11 @@ class Slots:
         finally:
             self._taken -= 1
             self._nudge()
+
+    def _join(self, since: float) -> Ticket:
+        ticket = Ticket(since)
+        bisect.insort(self._waiting, ticket, key=lambda each: each.since)
+        return ticket
 
     def _nudge(self) -> None:
         for ticket in self._waiting:
