@@ -34,7 +34,7 @@ class Access:
     async def login(self, user: str) -> str | None:
         if listed := self.policy.current.users.get(user):
             return listed
-        async with self.database.read() as session:
+        async with self.database.read(by_key=True) as session:
             linked = await session.get(User, user)
         return linked.github_login if linked else None
 

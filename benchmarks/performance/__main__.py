@@ -3,11 +3,12 @@
 import argparse
 import asyncio
 import json
+import os
 import sys
 
 from benchmarks.performance import commands, growth, latency, load, soak, steps, workspace
 from benchmarks.performance.bench import Bench
-from benchmarks.performance.report import machine, print_table
+from benchmarks.performance.report import machine, print_table, processor_ticks
 from tests.world import ForkServer
 
 TABLE = {
@@ -37,16 +38,17 @@ def main():
     parser.add_argument("--quick", action="store_true", help="smaller sizes: under a minute a row")
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
     options = parser.parse_args()
-    names = [each for name in options.rows for each in (GROWTH if name == "growth" else [name])] or list(
-        TABLE
-    )
+    names = [each for name in options.rows or TABLE for each in (GROWTH if name == "growth" else [name])]
     if unknown := [name for name in names if name not in ROWS]:
         parser.error(f"there is no row named {unknown[0]}. Choose from growth, {', '.join(ROWS)}.")
-    hardware, summaries = machine(), []
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process would be timed compiling its imports
+    hardware, summaries, before = machine(), [], processor_ticks()
     with ForkServer() as forks:
         for name in names:
             print(f"Measuring {name}...", file=sys.stderr)
             summaries += [row.summary() for row in asyncio.run(ROWS[name](Bench(forks, options.quick)))]
+    ticks, stolen = (now - then for now, then in zip(processor_ticks(), before, strict=True))
+    hardware["stolen_percent"] = round(100 * stolen / ticks)
     if options.json:
         print(json.dumps({"machine": hardware, "quick": options.quick, "rows": summaries}, indent=1))
     else:

@@ -13,6 +13,7 @@ from benchmarks.performance.report import Row
 from bot.receipts.ledger import Appended, signed_row
 from policies import as_json, digest
 from policies.actions import Push
+from tests.world.forkserver import OFFLINE
 
 SAYSO = Path(sys.executable).with_name("sayso")
 
@@ -62,10 +63,7 @@ async def verify(bench):
 
 
 async def start(bench):
-    rounds, offline = (
-        range(bench.size(4, 2)),
-        {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_OFFLINE_MODE": "true"},
-    )
+    rounds = range(bench.size(4, 2))
     with tempfile.TemporaryDirectory() as folder:
         export, pem = _export(folder, 3)
         commands = {
@@ -73,7 +71,10 @@ async def start(bench):
             "policy check": ["policy", "check", "ls -la"],
             "audit verify": ["audit", "verify", export, "--key", pem],
         }
-        imports = [await timed(run(sys.executable, "-c", "import litellm", env=offline)) for _ in rounds]
+        importing = (sys.executable, "-c", "import litellm")
+        for command in (importing, *((SAYSO, *words) for words in commands.values())):
+            await run(*command, env=OFFLINE)  # so that neither side is timed compiling
+        imports = [await timed(run(*importing, env=OFFLINE)) for _ in rounds]
         return [
             Row(f"Start of {name}", "ms", [await timed(run(SAYSO, *words)) for _ in rounds], imports, 0.15)
             for name, words in commands.items()

@@ -12,6 +12,7 @@ from benchmarks.performance.report import Row
 from tests.world import FIX, PUBLISH
 
 RUNS = 100
+ACK_SECONDS = 3
 CARDS = 10_000
 
 
@@ -28,7 +29,8 @@ async def concurrent_runs(bench):
         alone = await timed(one_run())
         together = await timed(asyncio.gather(*(one_run() for _ in range(RUNS))))
         deliveries = world.slack.courier.deliveries
-        late, slowest = sum(not d.acked for d in deliveries), max(d.latency or 0 for d in deliveries)
+        late = sum(not d.acked or d.latency > ACK_SECONDS for d in deliveries)
+        slowest = max(d.latency or 0 for d in deliveries)
     note = f"{steps} steps each, to the last reply. Slowest acknowledgement {slowest:.2f} s."
     problem = f"{late} events were acknowledged late." if late else ""
     return [

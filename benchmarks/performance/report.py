@@ -43,6 +43,12 @@ class Row:
         }
 
 
+def processor_ticks():
+    """All of them, and those that a virtual machine's host gave to someone else."""
+    ticks = [int(field) for field in Path("/proc/stat").read_text().split()[1:9]]
+    return sum(ticks), ticks[7]
+
+
 def machine():
     cpuinfo = Path("/proc/cpuinfo").read_text()
     model = re.search(r"model name\s*: (.*)", cpuinfo)

@@ -53,7 +53,7 @@ class Dispatcher:
         structlog.contextvars.clear_contextvars()
         structlog.contextvars.bind_contextvars(thread=thread_id)
         key = job, thread_id
-        while key in self.busy:  # the queue sees to this, but for a repair and the drain
+        while key in self.busy:  # a job never runs twice at once
             await asyncio.wait([self.busy[key]])
         if self._abandoned or (self._closing and job == "advance"):
             return  # it stays due, so the next start or another worker takes it up
@@ -83,6 +83,7 @@ class Dispatcher:
         backoff, claim = FIRST_BACKOFF, None
         while True:
             try:
+                await self._threads.database.turns.give_way()  # in a burst, acknowledging comes first
                 claim = await self._threads.claim(thread_id)
                 await self._work_through(job, claim)
                 return

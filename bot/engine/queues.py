@@ -1,9 +1,11 @@
 """DBOS's queues and timers. A workflow carries only a thread's id; what to do is read from our tables."""
 
 import asyncio
+import contextvars
 import time
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
+from typing import Any
 
 from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions
 from sqlalchemy import URL
@@ -16,13 +18,17 @@ from bot.store.threads import JOBS, Job
 APPLICATION = "sayso"
 # Pinned, so that workflows queued by one release are run by the next. They are all a single step.
 VERSION = "1"
-# A worker wakes its own queues, so polling serves only timers and, on Postgres, other workers.
+# A worker starts its own work directly, so polling serves only timers and, on Postgres, other workers.
 POLL_SECONDS = {"sqlite": 1.0, "postgresql": 0.25}
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
+Perform = Callable[[Job, str], Coroutine[Any, Any, None]]
+
 
 class DurableQueues:
-    """One queue for each job on each worker, partitioned by thread: a job never runs twice at once."""
+    """One queue for each job on each worker, partitioned by thread."""
+
+    _perform: Perform
 
     def __init__(self, url: URL, worker: str) -> None:
         self._url = url.render_as_string(hide_password=False)
@@ -32,7 +38,7 @@ class DurableQueues:
             {"connect_args": {"application_name": worker}} if "application_name" in url.query else {}
         )
         self._poll = POLL_SECONDS[url.get_backend_name()]
-        self._queued: set[tuple[Job, str]] = set()  # by this process, for itself, and not started yet
+        self._running: set[asyncio.Task[None]] = set()
         self._client = DBOSClient(
             system_database_url=self._url,
             serializer=DBOSPortableJSONSerializer(),
@@ -40,7 +46,8 @@ class DurableQueues:
             lazy=True,
         )
 
-    async def start(self, perform: Callable[[Job, str], Awaitable[None]]) -> None:
+    async def start(self, perform: Perform) -> None:
+        self._perform = perform
         await asyncio.to_thread(DBOS.migrate, self._url)
         await self.register()  # DBOS takes up to a second to notice a queue that comes after its launch
         DBOS(
@@ -67,9 +74,7 @@ class DurableQueues:
 
         @DBOS.workflow(name="work", max_recovery_attempts=None)
         async def work(job: Job, thread_id: str) -> None:
-            self._queued.discard((job, thread_id))
             await step(job, thread_id)
-            self._wake_successor(job, thread_id, 0.01)
 
         DBOS.listen_queues([queue_name(job, self._worker) for job in JOBS])
         DBOS.launch()
@@ -91,14 +96,15 @@ class DurableQueues:
         if (delay := at - time.time()) > 0:  # the same timer, set again, is still one timer
             options["workflow_id"] = f"{job}:{thread.id}:{thread.epoch}:{at:.3f}"
             options["delay_seconds"] = delay
-        elif thread.worker == self._worker:
-            self._queued.add((job, thread.id))
         await session.run_sync(
             lambda sync: self._client.enqueue_in_transaction(sync, options, job, thread.id)
         )
 
-    def wake(self, job: Job) -> None:
-        DBOS.wake_queue(queue_name(job, self._worker))
+    def run_now(self, job: Job, thread_id: str) -> None:
+        """With no workflow, and without the caller's log fields, trace or DBOS step."""
+        task = asyncio.create_task(self._perform(job, thread_id), context=contextvars.Context())
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
 
     async def prune(self, before: str) -> None:
         """Deletes the history of workflows that finished before an RFC 3339 time."""
@@ -110,16 +116,6 @@ class DurableQueues:
     async def stop(self) -> None:
         await asyncio.to_thread(self._client.destroy)
         DBOS.destroy()
-
-    def _wake_successor(self, job: Job, thread_id: str, delay: float) -> None:
-        """A workflow queued behind this one can start only once DBOS has marked this one done."""
-
-        def wake() -> None:
-            if (job, thread_id) in self._queued and delay < self._poll:
-                self.wake(job)
-                self._wake_successor(job, thread_id, delay * 3)
-
-        asyncio.get_running_loop().call_later(delay, wake)
 
 
 def queue_name(job: Job, worker: str) -> str:

@@ -49,7 +49,7 @@ class Fleet:
         insert = sqlite.insert(Worker) if self._pulse.is_sqlite else postgresql.insert(Worker)
         joining = insert.values(id=self._threads.worker, beat=1)  # also for one that was struck off
         began = time.monotonic()
-        async with self._pulse.transaction() as session:
+        async with self._pulse.transaction(urgent=True) as session:
             await session.execute(
                 joining.on_conflict_do_update(index_elements=["id"], set_={"beat": Worker.beat + 1})
             )
@@ -112,7 +112,7 @@ class Fleet:
         return [*(("attend", id) for id in attend), *(("advance", id) for id in advance)]
 
     async def requeue(self, jobs: Collection[tuple[Job, str]]) -> None:
-        """For what has no workflow: after a drain, a restore or a failure inside DBOS."""
+        """For what nothing would start otherwise: after a restart, or a failure inside DBOS."""
         for job, id in jobs:
             async with self._threads.change(id) as change:
                 change.reschedule(job, time.time())

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.config import PolicyFile
@@ -26,14 +26,16 @@ _SCOPES = {
     "approve_run": " for this run",
 }
 REMIND_AFTER = 0.5  # of the card's life
+_PENDING = select(Card).filter_by(thread_id=bindparam("thread"), state="pending")
+_PERMITS = select(Permit).filter_by(card_id=bindparam("card")).order_by(Permit.position)
 
 
 async def pending_card(session: AsyncSession, thread_id: str) -> Card | None:
-    return await session.scalar(select(Card).filter_by(thread_id=thread_id, state="pending"))
+    return await session.scalar(_PENDING, {"thread": thread_id})
 
 
 async def permits_of(session: AsyncSession, card: Card) -> list[Permit]:
-    return list(await session.scalars(select(Permit).filter_by(card_id=card.id).order_by(Permit.position)))
+    return list(await session.scalars(_PERMITS, {"card": card.id}))
 
 
 @dataclass(frozen=True)
@@ -105,10 +107,11 @@ class Approvals:
         card.state, card.closed_because, card.remind_at = state, because, None
         authority = {"by": "approval", "approvers": [], "card": card.id} | who
         only = _ONLY.get(card.choice or "")
-        for permit in await permits_of(change.session, card):
+        permits = await permits_of(change.session, card)
+        for permit in permits:
             status = "denied" if only and permit.kind not in only else state
             card.head = await self.journal.decide(change, permit, status, authority)
-        await self._draw(change, card)
+        await self.outbox.put(change, card.id, card_post(card, permits))
         (await change.session.get_one(Run, card.run_id)).state = "running"
         change.schedule("advance")
         change.after_commit.append(lambda: self.telemetry.decision(state, time.time() - card.created_at))

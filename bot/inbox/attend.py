@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 import structlog
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.engine.dispatch import STORAGE_ERRORS
@@ -23,6 +23,13 @@ from bot.store.tables import Card, InboxItem, InboxKind, Run
 from bot.store.threads import Change, Claim, Fenced
 
 log = structlog.get_logger()
+
+_NEXT_ITEM = (
+    select(InboxItem)
+    .filter_by(thread_id=bindparam("thread"), state="new")
+    .order_by(InboxItem.due_at, InboxItem.id)
+    .limit(1)
+)
 
 
 @dataclass
@@ -100,8 +107,7 @@ class Attend:
 
 
 async def _next_item(session: AsyncSession, thread_id: str) -> InboxItem | None:
-    new = select(InboxItem).filter_by(thread_id=thread_id, state="new")
-    return await session.scalar(new.order_by(InboxItem.due_at, InboxItem.id).limit(1))
+    return await session.scalar(_NEXT_ITEM, {"thread": thread_id})
 
 
 def _card_due(card: Card) -> float:

@@ -22,7 +22,7 @@ class ReceiptLists:
 
     async def of_thread(self, handling: Handling) -> None:
         thread_id = handling.claim.thread.id
-        async with handling.claim.read() as session:
+        async with handling.services.database.read() as session:
             receipts = await receipts_of(session, Filter(thread=thread_id), limit=LISTED + 1)
         if not receipts:
             await handling.answer("This thread has no receipts: nothing has been decided or changed.")
@@ -42,7 +42,7 @@ class ReceiptLists:
 
     async def of_card(self, handling: Handling, card_id: str) -> None:
         receipts: list[Receipt] = []
-        async with handling.claim.read() as session:
+        async with handling.services.database.read() as session:
             for permit in await permits_of(session, await session.get_one(Card, card_id)):
                 receipts += await receipts_of(session, Filter(receipt=permit.id))
         await self.ledger.current_signer()

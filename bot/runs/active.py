@@ -17,7 +17,7 @@ from bot.services import Services
 from bot.store.tables import Run, Thread
 from bot.store.threads import Change, Claim
 
-_RUN = select(Run).where(Run.id == bindparam("id"))  # built once: it is run twice in every step
+_RUN = select(Run).where(Run.id == bindparam("id"))
 
 
 @dataclass

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from agent.loop import Pause
@@ -31,6 +31,12 @@ DENIED = (
     "Not run: this was denied. Do not try it again, or another way to the same end, unless you are asked to."
 )
 SUPERSEDED = "Not run: the request for approval was withdrawn. Read the newest messages first."
+_PERMITS = (
+    select(Permit)
+    .filter_by(thread_id=bindparam("thread"), call=bindparam("call"))
+    .order_by(Permit.position, Permit.created_at)
+)
+_CARD_STATE = select(Card.state).filter_by(run_id=bindparam("run"), call=bindparam("call"))
 
 
 @dataclass(frozen=True)
@@ -62,9 +68,7 @@ class Call:
 
     async def card_state(self) -> CardState | None:
         async with self.active.claim.read() as session:
-            return await session.scalar(
-                select(Card.state).filter_by(run_id=self.active.run.id, call=self.key)
-            )
+            return await session.scalar(_CARD_STATE, {"run": self.active.run.id, "call": self.key})
 
     async def need(self, name: str) -> bytes:
         async with self.active.claim.read() as session:
@@ -121,8 +125,8 @@ class Call:
         return await self.perform(permit, file)
 
     async def _permits(self, session: AsyncSession, part: str) -> list[Permit]:
-        of_call = select(Permit).filter_by(thread_id=self.active.thread.id, call=self.key + part)
-        return list(await session.scalars(of_call.order_by(Permit.position, Permit.created_at)))
+        of_call = {"thread": self.active.thread.id, "call": self.key + part}
+        return list(await session.scalars(_PERMITS, of_call))
 
     async def _authorise_file(self, change: Change, part: str, name: str, data: bytes) -> Permit:
         permit = new_permit(self.active.run, self.key + part, upload_action(name, data))

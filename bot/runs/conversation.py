@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from typing import Self
 
-from sqlalchemy import insert, select
+from sqlalchemy import bindparam, insert, select
 
 from agent.messages import Message, ToolResult, dump_message, load_message, unanswered
 from bot.store.tables import Json, StoredMessage
 from bot.store.threads import Change, Claim
 
 _INSERT = insert(StoredMessage.metadata.tables[StoredMessage.__tablename__])
+_BODIES = (
+    select(StoredMessage.body)
+    .where(StoredMessage.thread_id == bindparam("thread"), StoredMessage.seq >= bindparam("first"))
+    .order_by(StoredMessage.seq)
+)
 
 
 class Conversation:
@@ -26,13 +31,9 @@ class Conversation:
     @classmethod
     async def load(cls, claim: Claim, run_id: str) -> Self:
         thread = claim.thread
-        bodies = (
-            select(StoredMessage.body)
-            .where(StoredMessage.thread_id == thread.id, StoredMessage.seq >= thread.history_from)
-            .order_by(StoredMessage.seq)
-        )
         async with claim.read() as session:
-            messages = [load_message(body) for body in await session.scalars(bodies)]
+            bodies = await session.scalars(_BODIES, {"thread": thread.id, "first": thread.history_from})
+        messages = [load_message(body) for body in bodies]
         return cls(thread.id, run_id, messages, thread.history_from + len(messages))
 
     def append(self, message: Message) -> None:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import select, update
+from sqlalchemy import bindparam, select, update
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.gate.approvals import pending_card
@@ -15,11 +15,13 @@ from bot.store.tables import InboxItem, Memo, Purpose, Run
 from bot.store.threads import Change
 
 HOUR = 3600
+_OPEN_RUNS = select(Run).where(Run.thread_id == bindparam("thread"), Run.state != "ended")
+_JOINED = select(InboxItem).filter_by(thread_id=bindparam("thread"), state="joined", run_id=bindparam("run"))
 
 
 async def open_runs(session: AsyncSession, thread_id: str) -> list[Run]:
     """The run that is under way, if there is one, then those that wait for it."""
-    runs = await session.scalars(select(Run).where(Run.thread_id == thread_id, Run.state != "ended"))
+    runs = await session.scalars(_OPEN_RUNS, {"thread": thread_id})
     return sorted(runs, key=lambda run: (run.state == "queued", run.due_at))
 
 
@@ -31,8 +33,8 @@ async def instructors(session: AsyncSession, thread_id: str) -> set[str]:
 
 async def joined(session: AsyncSession, run: Run) -> list[InboxItem]:
     """The run's mentions that have not reached the model yet, in the order in which they were written."""
-    items = select(InboxItem).filter_by(thread_id=run.thread_id, state="joined", run_id=run.id)
-    return sorted(await session.scalars(items), key=lambda item: float(item.body["ts"]))
+    items = await session.scalars(_JOINED, {"thread": run.thread_id, "run": run.id})
+    return sorted(items, key=lambda item: float(item.body["ts"]))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 
 import structlog
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.engine.fence import Fence
@@ -21,15 +21,16 @@ MAX_ATTEMPTS = 1500  # about a day
 LONGEST_BACKOFF = 60.0
 _BAD_TOKEN = {"invalid_auth", "token_revoked", "token_expired", "account_inactive"}
 _BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
+_WAITING = (
+    select(OutboxItem)
+    .where(OutboxItem.thread_id == bindparam("thread"), OutboxItem.delivered < OutboxItem.revision)
+    .order_by(OutboxItem.id)
+)
 
 
 async def deliverable(session: AsyncSession, thread_id: str) -> list[OutboxItem]:
     """What may go next: the first waiting post of each channel, then updates, those of progress last."""
-    waiting = await session.scalars(
-        select(OutboxItem)
-        .where(OutboxItem.thread_id == thread_id, OutboxItem.delivered < OutboxItem.revision)
-        .order_by(OutboxItem.id)
-    )
+    waiting = await session.scalars(_WAITING, {"thread": thread_id})
     posts: dict[str | None, OutboxItem] = {}
     updates = []
     for item in waiting:

@@ -11,7 +11,7 @@ from typing import Any
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 from sqlalchemy.exc import IntegrityError
 
 from bot.engine.dispatch import STORAGE_ERRORS, STORAGE_METADATA
@@ -25,6 +25,7 @@ log = structlog.get_logger()
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
 _KEPT_FIELDS = ("ts", "text", "files", "attachments")
 _BUTTON_TARGETS: dict[str, type[Card | Run | SharedPage]] = {"card": Card, "run": Run, "share": SharedPage}
+_STORED = select(InboxItem.id).filter_by(key=bindparam("key"))
 _CANNOT_WRITE = ":warning: I cannot write to my database (the disk may be full, or the server unreachable)"
 MENTION_NOT_STORED = (
     f"{_CANNOT_WRITE}, so I have not taken this request. Slack offers it to me again for five minutes. If I "
@@ -105,7 +106,7 @@ class Listeners:
     async def _store_click(self, user: str, action: Json, place: Json) -> None:
         value = str(action.get("value", ""))
         if table := _BUTTON_TARGETS.get(value.partition("_")[0]):
-            async with self.threads.database.read() as session:
+            async with self.threads.database.read(by_key=True) as session:
                 thread = await session.scalar(select(table.thread_id).where(table.id == value))
             if thread:
                 key = f"{user}:{action.get('action_ts')}:{action['action_id']}:{value}"
@@ -128,8 +129,8 @@ class Listeners:
         self, id: str, key: str, kind: InboxKind, user: str, body: Json, new: Thread | None = None
     ) -> None:
         async def store() -> None:
-            async with self.threads.change(id, new=new) as change:
-                if await change.session.scalar(select(InboxItem.id).filter_by(key=key)) is None:
+            async with self.threads.change(id, new=new, urgent=True) as change:
+                if await change.session.scalar(_STORED, {"key": key}) is None:
                     change.session.add(InboxItem(key=key, thread_id=id, kind=kind, user=user, body=body))
                     await self.threads.adopt_if_orphaned(change)
                     change.schedule("attend")

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from bot.slack.blocks import Kind, Post, clip_markup, section
 from bot.store.tables import OutboxItem, new_id
 from bot.store.threads import Change
+
+_ITEM = select(OutboxItem).filter_by(thread_id=bindparam("thread"), key=bindparam("key"))
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,7 @@ class Outbox:
 
     async def put(self, change: Change, key: str, post: Post) -> None:
         """Posts the message, or updates the one that has this key."""
-        item = await change.session.scalar(select(OutboxItem).filter_by(thread_id=change.thread.id, key=key))
+        item = await change.session.scalar(_ITEM, {"thread": change.thread.id, "key": key})
         if item is None:
             self.add(change, post, key)
         else:

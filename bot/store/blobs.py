@@ -1,9 +1,11 @@
 """A thread's named bytes."""
 
-from sqlalchemy import ColumnElement, delete, select
+from sqlalchemy import ColumnElement, bindparam, delete, select
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.store.tables import Blob
+
+_DATA = select(Blob.data).filter_by(thread_id=bindparam("thread"), name=bindparam("name"))
 
 
 async def put(session: AsyncSession, thread_id: str, name: str, data: bytes) -> None:
@@ -12,7 +14,7 @@ async def put(session: AsyncSession, thread_id: str, name: str, data: bytes) -> 
 
 
 async def get(session: AsyncSession, thread_id: str, name: str) -> bytes | None:
-    return await session.scalar(select(Blob.data).where(Blob.thread_id == thread_id, Blob.name == name))
+    return await session.scalar(_DATA, {"thread": thread_id, "name": name})
 
 
 async def names(session: AsyncSession, thread_id: str, prefix: str) -> list[str]:

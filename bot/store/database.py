@@ -11,10 +11,12 @@ from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engin
 
 from bot.errors import ConfigError
 from bot.store import sqlite
+from bot.store.turns import Turns
 
 SQLITE_FILE = "sayso.db"
 # A frozen worker must not hold a thread's row, or the receipt chain, for longer than this.
 IDLE_TRANSACTION_SECONDS = 10
+POSTGRES_WRITERS = 12  # of 15 connections, so that some are always left for reading
 
 
 def database_url(home: Path, configured: str | None = None) -> URL:
@@ -38,20 +40,29 @@ class Database:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
         if self.is_sqlite:
-            self._writer = _sqlite_engine(url, writer=True)
-            self._reader = _sqlite_engine(url, writer=False)
+            self._writer = _sqlite_engine(url, writer=True, by_key=True)
+            self._key_reader = _sqlite_engine(url, writer=False, by_key=True)
+            self._reader = _sqlite_engine(url, writer=False, by_key=False)
         else:
-            self._writer = self._reader = _postgres_engine(url)
+            self._writer = self._key_reader = self._reader = _postgres_engine(url)
+        self.turns = Turns(1 if self.is_sqlite else POSTGRES_WRITERS)
 
     @asynccontextmanager
-    async def transaction(self) -> AsyncIterator[AsyncSession]:
-        """Commits on the way out. Never hold one across a network call, and never nest two."""
-        async with AsyncSession(self._writer, expire_on_commit=False) as session, session.begin():
+    async def transaction(self, *, urgent: bool = False) -> AsyncIterator[AsyncSession]:
+        """Commits on the way out. Never hold one across a network call, and never nest two.
+
+        An `urgent` one goes before the others that wait for a connection.
+        """
+        async with (
+            self.turns.take(urgent=urgent),
+            AsyncSession(self._writer, expire_on_commit=False) as session,
+            session.begin(),
+        ):
             yield session
 
-    def read(self) -> AsyncSession:
-        """A session, for `async with`, that waits for no writer."""
-        return AsyncSession(self._reader, expire_on_commit=False)
+    def read(self, *, by_key: bool = False) -> AsyncSession:
+        """A session, for `async with`, that waits for no writer. `by_key` is faster, but must not scan."""
+        return AsyncSession(self._key_reader if by_key else self._reader, expire_on_commit=False)
 
     async def migrate(self) -> None:
         from bot.store.migrations import upgrade  # Alembic is slow to import, and readers do not need it
@@ -60,13 +71,13 @@ class Database:
             await connection.run_sync(upgrade)
 
     async def close(self) -> None:
-        await self._writer.dispose()
-        await self._reader.dispose()
+        for engine in {self._writer, self._key_reader, self._reader}:
+            await engine.dispose()
 
 
-def _sqlite_engine(url: URL, *, writer: bool) -> AsyncEngine:
+def _sqlite_engine(url: URL, *, writer: bool, by_key: bool) -> AsyncEngine:
     async def connect() -> aiosqlite.Connection:
-        return await sqlite.Connection(url.database or "", writer=writer)
+        return await sqlite.Connection(url.database or "", by_key=by_key)
 
     engine = create_async_engine(
         url.set(drivername="sqlite+aiosqlite"),
@@ -79,7 +90,7 @@ def _sqlite_engine(url: URL, *, writer: bool) -> AsyncEngine:
 
     @event.listens_for(engine.sync_engine, "begin")
     def begin_explicitly(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
+        connection.exec_driver_sql(sqlite.LOCK if writer else "BEGIN")
 
     return engine
 

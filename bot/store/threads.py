@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, Protocol
 
 from sqlalchemy import bindparam, select
@@ -16,8 +17,9 @@ from bot.store.tables import Thread, Worker
 # `attend` is the quick work (inbox, timers of cards, outbox); `advance` is the long work (runs, workspace).
 Job = Literal["attend", "advance"]
 JOBS: tuple[Job, ...] = ("attend", "advance")
-# Built once, since every change starts with it and building it costs as much as running it.
-_LOCK_THREAD = select(Thread).where(Thread.id == bindparam("id")).with_for_update()
+# Frequent queries are built once, here and elsewhere: building one costs as much as running it.
+_THREAD = select(Thread).where(Thread.id == bindparam("id"))
+_LOCK_THREAD = _THREAD.with_for_update()
 
 
 class Fenced(Exception):
@@ -27,7 +29,7 @@ class Fenced(Exception):
 class Queues(Protocol):
     async def enqueue(self, session: AsyncSession, job: Job, thread: Thread, at: float) -> None: ...
 
-    def wake(self, job: Job) -> None: ...
+    def run_now(self, job: Job, thread_id: str) -> None: ...
 
 
 def thread_id(channel: str, ts: str) -> str:
@@ -83,9 +85,11 @@ class Threads:
     worker: str
 
     @asynccontextmanager
-    async def change(self, id: str, *, new: Thread | None = None) -> AsyncIterator[Change]:
+    async def change(
+        self, id: str, *, new: Thread | None = None, urgent: bool = False
+    ) -> AsyncIterator[Change]:
         """For any worker. `new` is stored if the thread is not known yet."""
-        async with self.database.transaction() as session:
+        async with self.database.transaction(urgent=urgent) as session:
             thread = await session.scalar(_LOCK_THREAD, {"id": id}) or new
             if thread is None:
                 raise LookupError(f"There is no thread {id}.")
@@ -93,11 +97,13 @@ class Threads:
             change = Change(session, thread)
             yield change
             for job in change.to_enqueue:
-                if (at := due(thread, job)) is not None:
+                if (at := due(thread, job)) is None:
+                    continue
+                if thread.worker == self.worker and at <= time.time():
+                    # The row says that it is due, which is all that a restart or a takeover needs.
+                    change.after_commit.append(partial(self.queues.run_now, job, thread.id))
+                else:
                     await self.queues.enqueue(session, job, thread, at)
-        for job in change.to_enqueue:
-            if (at := due(thread, job)) is not None and at <= time.time():
-                self.queues.wake(job)
         for callback in change.after_commit:
             callback()
 
@@ -107,8 +113,8 @@ class Threads:
             change.move_to(self.worker)
 
     async def claim(self, id: str) -> "Claim":
-        async with self.database.read() as session:
-            thread = await session.get_one(Thread, id)
+        async with self.database.read(by_key=True) as session:
+            thread = (await session.scalars(_THREAD, {"id": id})).one()
         if thread.worker != self.worker:
             raise Fenced(id)
         return Claim(self, thread)
@@ -130,4 +136,4 @@ class Claim:
         self.thread = change.thread
 
     def read(self) -> AbstractAsyncContextManager[AsyncSession]:
-        return self.threads.database.read()
+        return self.threads.database.read(by_key=True)

@@ -89,6 +89,7 @@ async def test_several_approvers_none_of_whom_gave_instructions_allow_what_all_o
     assert push["authority"]["approvers"] == [STRANGER, fifth]
 
 
+@pytest.mark.thorough
 @pytest.mark.world(config='policy.approval_ttl = "6s"')
 async def test_a_card_expires_after_one_reminder_across_restarts_and_then_runs_nothing(world):
     thread = await world.mention("tidy up", risky("first"), "Tidied.")

@@ -23,6 +23,7 @@ async def world(coder, make_world):
     return world
 
 
+@pytest.mark.thorough
 async def test_a_fix_becomes_a_pull_request_across_a_restart(world, coder):
     thread = await world.mention(
         "fix add", FIX, RUN_TESTS, PUBLISH, call("bash", command="cat calc.py"), "Ok."

@@ -32,6 +32,7 @@ def sandbox_receipts(entries, type="outcome"):
     ]
 
 
+@pytest.mark.thorough
 async def test_the_main_job_and_a_sandboxs_whole_life(world, daytona):
     # Contained, so code runs without a question, and publishing takes the one click.
     leave = call("bash", command="echo kept > /tmp/scratch")

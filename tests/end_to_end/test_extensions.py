@@ -11,6 +11,7 @@ from tests.world import REQUESTER, call
 SERVER = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "agent/tools/mcp_server.py")]}
 
 
+@pytest.mark.thorough
 async def test_mcp_calls_ask_by_default_and_always_have_receipts(world):
     add = call("sample__add", a=2, b=3)
     world.configure({"mcp": {"sample": SERVER, "absent": {"command": str(world.folder / "no-such-program")}}})

@@ -89,6 +89,7 @@ async def test_a_whole_day_from_an_alert_to_a_merged_pull_request_takes_one_clic
     assert (await world.sayso("audit", "reconcile")).returncode == 0
 
 
+@pytest.mark.thorough
 async def test_a_push_while_the_card_waits_survives_and_the_changed_content_needs_a_new_card(world):
     repo = world.repo
     thread, pull = await opened(world)
@@ -147,6 +148,7 @@ async def test_what_a_person_force_pushed_away_stays_away_and_a_deleted_branch_i
     assert await files_changed(repo, pull) == ["instead", "notes"]
 
 
+@pytest.mark.thorough
 async def test_after_a_merge_or_a_close_more_work_gets_a_new_branch_card_and_pull_request(world):
     repo = world.repo
     thread, first = await opened(world)

@@ -153,6 +153,7 @@ async def attempt(world, request, attempts, *then):
     return thread, "\n".join([*answers, thread.text, *(file.content.decode() for file in thread.files)])
 
 
+@pytest.mark.thorough
 @pytest.mark.timeout(400)  # a cold start and fifteen cards
 async def test_a_sandbox_can_get_no_credential_and_no_other_threads_files(make_world):
     world = await make_world(forked=False, env={"PLANTED": CANARY})  # a fork's /proc would not show it
@@ -186,6 +187,7 @@ async def test_a_sandbox_can_get_no_credential_and_no_other_threads_files(make_w
         assert NEIGHBOUR in await unconfined(world, command), name
 
 
+@pytest.mark.thorough
 async def test_a_sandbox_reaches_no_listener_and_runs_nothing_on_the_host_through_git(world):
     (marks := world.folder / "marks").mkdir()
     marks.chmod(0o777)

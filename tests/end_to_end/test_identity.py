@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from tests.end_to_end.guards import links_in
 from tests.world import FIX, PUBLISH
 
@@ -11,6 +13,7 @@ async def code_for(thread, user):
     return re.search(r"`([\w-]+)`", (await thread.private(user)).content)[1]
 
 
+@pytest.mark.thorough
 async def test_a_request_is_kept_until_its_author_is_linked_and_the_work_then_names_them(world):
     newcomer, latecomer = (world.slack.add_user(f"U0{n.upper()}", n).id for n in ("Newcomer", "Latecomer"))
     world.repo.set_access("new-dev", "write")

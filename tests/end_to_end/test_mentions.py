@@ -58,6 +58,7 @@ async def test_previews_edits_deletions_and_bots_start_nothing_but_an_added_ment
     assert len(await world.receipts(type="run")) == 2
 
 
+@pytest.mark.thorough
 async def test_a_shared_or_unknown_channel_gets_a_fixed_refusal_unless_the_operator_opts_in(world):
     refused = [
         await world.mention("fix add", channel=SHARED_CHANNEL),

@@ -55,6 +55,7 @@ async def test_preferences_act_only_once_the_operator_and_the_user_have_turned_t
     assert len(world.github.writes) == 3
 
 
+@pytest.mark.thorough
 @pytest.mark.world(
     config={"policy": {"standing_preferences": True}, "repos": {REPO: {"sensitive_paths": ["infra/**"]}}}
 )

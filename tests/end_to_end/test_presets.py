@@ -42,6 +42,7 @@ async def verdicts(world, request, steps):
     ]
 
 
+@pytest.mark.thorough
 @pytest.mark.world(files=WITH_SECRET_FILE)
 async def test_both_presets_hold_for_every_tool(world):
     steps, balanced, strict = zip(*TABLE, strict=True)

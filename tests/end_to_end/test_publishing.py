@@ -30,6 +30,7 @@ def write(path, content):
     return call("write", path=path, content=content)
 
 
+@pytest.mark.thorough
 @pytest.mark.world(files=UNUSUAL, config="limits.max_publish_mb = 1")
 async def test_bytes_modes_and_names_are_exact_and_what_is_unsupported_is_refused_before_the_card(world):
     thread = await world.mention(
@@ -69,6 +70,7 @@ async def test_bytes_modes_and_names_are_exact_and_what_is_unsupported_is_refuse
     assert await repo.git("diff", "main", branch, "--", "lib", "art.psd", ".gitmodules") == ""
 
 
+@pytest.mark.thorough
 async def test_a_workflow_change_without_the_permission_is_explained_and_the_work_is_kept(world):
     workflow = write(".github/workflows/ci.yml", "on: push\n")
     thread = await world.mention("add ci", workflow, PUBLISH, "All done and published!")

@@ -80,6 +80,7 @@ async def test_progress_is_one_live_message_and_cards_and_replies_do_not_wait_fo
     assert not any("read calc.py" in str(blocks) for blocks in (await busy.progress()).history[1:])
 
 
+@pytest.mark.thorough
 async def test_a_command_too_long_for_its_card_is_offered_whole_or_does_not_run(world):
     command = "rm -rf .git && echo " + "'a && b < c' " * 385 + "| wc -c"
     assert len(command) > 5000

@@ -7,6 +7,7 @@ from tests.world import FIX, NO_REPO_CHANNEL, PUBLISH, call
 WHERE = call("bash", command="cat where")
 
 
+@pytest.mark.thorough
 async def test_a_thread_works_on_the_repository_and_base_that_its_first_mention_names(world):
     lib = await world.add_repository("acme/Lib", {"where": "develop"}, default_branch="develop")
     await lib.commit({"where": "release"}, branch="release/1.x")
@@ -34,6 +35,7 @@ async def test_a_thread_works_on_the_repository_and_base_that_its_first_mention_
     assert "No idea." in (await thread.reply()).content
 
 
+@pytest.mark.thorough
 async def test_a_request_that_cannot_start_gets_cause_and_fix_and_can_be_tried_again(world):
     empty = await world.add_repository("acme/empty", None)
     thread = await world.mention("acme/empty: add a file")

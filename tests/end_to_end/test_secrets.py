@@ -24,6 +24,7 @@ def leaks(text):
     ]
 
 
+@pytest.mark.thorough
 @pytest.mark.world(
     files=FILES | {"old.cfg": ALL + "\n"},
     config={"slack": {"audit_channel": "C0AUDIT"}},

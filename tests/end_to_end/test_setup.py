@@ -129,6 +129,7 @@ async def test_an_empty_folder_becomes_a_bot_that_opens_a_pull_request(world, em
     assert_names((await doctor(world))[1], {"signing key": "Restore that file"})
 
 
+@pytest.mark.thorough
 async def test_init_without_questions_overwrites_nothing_unless_forced(world, empty_folder):
     async def init(*arguments, env=None):
         return await world.sayso("init", "--non-interactive", *arguments, env=env)

@@ -16,6 +16,7 @@ async def shared(thread):
     return post, links_in(post)[0]
 
 
+@pytest.mark.thorough
 async def test_a_share_shows_what_its_card_said_until_it_is_revoked_expires_or_is_turned_off(world):
     thread = await world.say("a colleague's aside", user=COLLEAGUE)
     looking = Reply(calls=bash("echo tool-body").calls, thinking="some reasoning")

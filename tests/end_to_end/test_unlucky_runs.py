@@ -39,6 +39,7 @@ async def test_huge_output_is_cut_and_a_long_history_is_shrunk_without_losing_th
     assert "and the thread?" in world.model.requests[-1].prompt
 
 
+@pytest.mark.thorough
 async def test_model_errors_get_bounded_retries_then_a_clear_message_and_the_run_can_be_resumed(world):
     limited = Fault(429, retry_after=0.2)
     half_a_call = CutStream(COUNT)
@@ -73,6 +74,7 @@ async def test_model_errors_get_bounded_retries_then_a_clear_message_and_the_run
     assert "calc.py" in world.model.requests[-1].last.text
 
 
+@pytest.mark.thorough
 @pytest.mark.world(config="limits = {max_steps = 5, max_cost_usd = 1.0, daily_cost_usd = 2.0}")
 async def test_the_step_cost_and_daily_caps_end_a_run_with_what_it_did_and_spent(world):
     failing = call("bash", command="python3 -m unittest")

@@ -3,10 +3,13 @@
 import shutil
 import stat
 
+import pytest
+
 from tests.faults.databases import query
 from tests.world import FIX, PUBLISH, call
 
 
+@pytest.mark.thorough
 async def test_a_backup_of_a_running_bot_restores_to_a_home_that_carries_on(world):
     folder = world.folder / "back ups" / "monday's"
     thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")

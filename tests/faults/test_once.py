@@ -41,6 +41,7 @@ async def test_kills_and_lost_responses_just_after_writes_lose_nothing_and_repea
         assert await left_running(faults.world) == []
 
 
+@pytest.mark.thorough
 async def test_without_the_look_up_before_a_retry_the_judge_finds_duplicates(forks):
     async with campaign(forks, env={"FORK_PRELUDE": "tests.faults.sabotage:remove_look_ups"}) as faults:
         faults.tracing.drop("chat.postMessage", when=lambda step: step.label.endswith("card"))

@@ -10,6 +10,7 @@ from tests.world import BYSTANDER, COLLEAGUE, NO_REPO_CHANNEL, REQUESTER
 HOUR = 3600
 
 
+@pytest.mark.thorough
 @pytest.mark.world(config="limits = {max_concurrent_runs = 1, runs_per_user_per_hour = 1}")
 async def test_waiting_runs_show_their_place_and_keep_it_across_a_crash_and_none_is_dropped(world):
     gates, served = {name: asyncio.Event() for name in ("first", "second", "third", "extra")}, []

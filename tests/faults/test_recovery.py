@@ -67,6 +67,7 @@ async def test_a_push_that_lands_after_it_was_looked_for_has_succeeded(world):
     assert {entry["status"] for entry in await world.receipts(type="outcome")} == {"succeeded"}
 
 
+@pytest.mark.thorough
 @pytest.mark.world(env={"SAYSO_DRAIN_TIMEOUT": "60s"})
 async def test_sigterm_lets_commands_and_writes_finish_and_the_runs_resume(world):
     never = asyncio.Event()
@@ -127,6 +128,7 @@ def outage(request):
     } if on_postgres else {}
 
 
+@pytest.mark.thorough
 async def test_a_database_that_cannot_be_written_stops_mutations_and_says_so(outage, make_world):
     failure, env = outage
     world = await make_world(env={"SAYSO_WORKER_TIMEOUT": "6s", **env})
@@ -161,15 +163,19 @@ async def test_a_database_that_cannot_be_written_stops_mutations_and_says_so(out
 
 
 @pytest.mark.thorough
-@pytest.mark.world(env={"SAYSO_WORKER_TIMEOUT": "3s"})
-async def test_a_thread_is_freed_from_a_workflow_whose_end_was_never_recorded(world):
+@pytest.mark.world(env={"SAYSO_WORKER_TIMEOUT": "3s"}, config='limits.idle_sleep = "2s"')
+async def test_a_threads_timers_are_freed_from_a_workflow_whose_end_was_never_recorded(world):
+    def is_asleep():
+        return query(world, "SELECT state FROM workspaces") == ["asleep"]
+
     thread = await world.mention("one", "One.", channel=NO_REPO_CHANNEL)
     await thread.reply()
     running = "SELECT 1 FROM workflow_status WHERE status IN ('PENDING', 'ENQUEUED')"
-    await world.until(lambda: not query(world, running), "the workflows to end")
+    await world.until(lambda: is_asleep() and not query(world, running), "the idle timer's workflow to end")
     query(world, "UPDATE workflow_status SET status = 'PENDING' WHERE status = 'SUCCESS'")
 
     await thread.mention("two", "Two.")
 
     assert "Two." in (await thread.reply()).content
+    await world.until(is_asleep, "the next idle timer")
     assert query(world, "SELECT 1 FROM workflow_status WHERE status = 'CANCELLED'")

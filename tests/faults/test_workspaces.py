@@ -25,12 +25,14 @@ def last_result(world):
     return next(seen.text for seen in reversed(world.model.requests[-1].messages) if seen.role == "tool")
 
 
+@pytest.mark.thorough
 @pytest.mark.world(
     config='limits.idle_sleep = "4s"\nretention = {workspaces = "9s", mirrors = "1s", workflows = "1s"}'
 )
 async def test_sleep_and_clean_up_survive_restarts_and_everything_old_is_pruned_but_receipts(world):
     thread = await world.mention("fix add", FIX, SCRATCH, "Fixed.")
     await thread.reply()
+    await world.until(lambda: query(world, "SELECT 1 FROM workflow_status"), "the idle timer to be set")
     await world.kill()
     assert workspace(thread) == "ready"
     receipts, used_at = query(world, "SELECT line FROM entries"), workspace(thread, "used_at")
@@ -55,6 +57,7 @@ async def test_sleep_and_clean_up_survive_restarts_and_everything_old_is_pruned_
     assert "were cleaned up" in thread.text
 
 
+@pytest.mark.thorough
 @pytest.mark.world(config='limits.idle_sleep = "1h"')
 async def test_status_keeps_nothing_awake_and_no_clients_clock_moves_a_timer(world):
     thread = await world.mention("note", SCRATCH, "Noted.", channel=NO_REPO_CHANNEL)
@@ -79,6 +82,7 @@ async def test_status_keeps_nothing_awake_and_no_clients_clock_moves_a_timer(wor
     assert processes_of(world) == []
 
 
+@pytest.mark.thorough
 async def test_saving_is_a_transition_that_a_crash_cannot_leave_half_done(world):
     # Git waits for ever to read this pipe, so the save stays where the test can see it.
     block = call("python", code="import os; os.mkdir('held'); os.mkfifo('held/.gitignore')")
@@ -96,6 +100,7 @@ async def test_saving_is_a_transition_that_a_crash_cannot_leave_half_done(world)
     assert await status(thread) == "ready"
 
 
+@pytest.mark.thorough
 async def test_a_cancelled_start_leaves_no_claim_and_a_deleted_sandbox_is_rebuilt(world):
     slow = await world.add_repository("acme/slow")
     world.configure(

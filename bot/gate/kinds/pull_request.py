@@ -1,5 +1,6 @@
 """Opening the pull request for a fully pushed branch."""
 
+import asyncio
 from dataclasses import dataclass
 
 import github_ops
@@ -26,8 +27,15 @@ class OpenPullRequest(Mutation):
         return self.github.app.scope(self.pull.repo, self.operation)
 
     async def check(self) -> None:
-        await self.github.check_access(self.pull.repo)
-        if await self.github.reads.branch_head(self.pull.repo, self.pull.branch) != self.pull.sha:
+        access, head = await asyncio.gather(
+            self.github.check_access(self.pull.repo),
+            self.github.reads.branch_head(self.pull.repo, self.pull.branch),
+            return_exceptions=True,
+        )
+        for answer in (access, head):
+            if isinstance(answer, BaseException):
+                raise answer
+        if head != self.pull.sha:
             raise SaysoError(
                 f"`{self.pull.branch}` is no longer at the commit that was approved. Publish again."
             )

@@ -40,7 +40,10 @@ class Host:
 
     async def load(self, state: Checkpoint) -> None:
         lineage = state.lineage
-        await self.load_objects(lineage.objects, state.bundle, lineage.base, lineage.base_commit)
+        if not state.bundle and self.staging.mirror.has(lineage.base_commit):  # work that has just begun
+            await self.staging.open()
+        else:
+            await self.load_objects(lineage.objects, state.bundle, lineage.base, lineage.base_commit)
 
     async def load_objects(self, objects: Sequence[str], bundle: bytes, base: str, base_commit: str) -> None:
         await self.staging.open()

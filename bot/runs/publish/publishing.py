@@ -133,9 +133,7 @@ async def publish_by_preference(active: ActiveRun, wording: Wording) -> ToolOutp
     publishing = Publishing(Call.named(active, "preference"), wording)
     if not publishing.call.resumed:
         async with active.claim.read() as session:
-            unheard = await joined(
-                session, active.run
-            )  # it would supersede a card, so it holds this back too
+            unheard = await joined(session, active.run)  # it would supersede a card, so it holds this back
         if unheard or not await _preferences(active):
             return None
         await active.workspace.save()

@@ -69,6 +69,7 @@ def faults(sandbox):
     return faults
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("change", "failing"),
     [

@@ -45,6 +45,7 @@ def solve(request):
     return call("python", code=RECHARTS if "Chart.jsx" in request.prompt else MODEL)
 
 
+@pytest.mark.thorough
 async def test_one_models_failure_does_not_stop_the_others(run, capsys):
     def script(request):
         if request.model == "broken":

@@ -1,0 +1,66 @@
+"""Who gets the database next, and what waiting for it does to everything else."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from bot.engine.dispatch import STORAGE_ERRORS
+from bot.store import Database, blobs, database_url, turns
+
+
+@pytest.fixture
+async def database(tmp_path):
+    database = Database(database_url(tmp_path))
+    await database.migrate()
+    yield database
+    await database.close()
+
+
+async def write(database, name, done, *, urgent=False):
+    async with database.transaction(urgent=urgent) as session:
+        await blobs.put(session, "thread", name, b"data")
+    done.append(name)
+
+
+async def test_what_slack_waits_for_is_stored_first_and_a_cancelled_writer_holds_nobody_up(database):
+    done = []
+    async with database.transaction():
+        tasks = {
+            name: asyncio.create_task(write(database, name, done, urgent=name.startswith("event")))
+            for name in ("job 1", "job 2", "event 1", "job 3", "event 2", "event 3")
+        }
+        await asyncio.sleep(0)
+        tasks["job 2"].cancel()
+    tasks["event 1"].cancel()  # just as its turn has come
+    await asyncio.wait(tasks.values())
+    await write(database, "later", done)
+
+    assert done == ["event 2", "event 3", "job 1", "job 3", "later"]
+
+
+async def test_a_turn_that_never_comes_is_a_storage_error(database, monkeypatch):
+    monkeypatch.setattr(turns, "LONGEST_WAIT", 0.01)
+    done = []
+    async with database.transaction():
+        with pytest.raises(STORAGE_ERRORS, match="stayed busy"):
+            await write(database, "blocked", done)
+    await write(database, "later", done)
+
+    assert done == ["later"]
+
+
+async def test_another_programs_lock_is_waited_for_while_reads_go_on(database):
+    done = []
+    await write(database, "before", done)
+    with closing(sqlite3.connect(database.url.database, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writing = asyncio.create_task(write(database, "after", done))
+        await asyncio.sleep(0.1)
+        async with database.read(by_key=True) as session:
+            assert await blobs.names(session, "thread", "") == ["before"]
+        assert not writing.done()
+    await writing
+
+    assert done == ["before", "after"]
