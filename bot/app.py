@@ -43,7 +43,7 @@ from bot.store import Database, database_url
 from bot.store.threads import Threads
 from bot.telemetry import Telemetry
 from bot.web.server import listening, web_app
-from github_ops import DeviceFlow, GitHubApp, Reads, Repositories
+from github_ops import DeviceFlow, Reads, Repositories
 from policies import mask
 
 log = structlog.get_logger()
@@ -132,12 +132,7 @@ async def _connect(
     ledger = await Ledger.open(database, settings)
     slack = Slack(settings.slack_bot_token, settings.slack_api_url)
     stack.push_async_callback(slack.close)
-    github = GitHubApp(
-        settings.github_app_id,
-        settings.github_app_private_key,
-        settings.github_api_url,
-        settings.github_server_url,
-    )
+    github = settings.github_app()
     stack.push_async_callback(github.aclose)
     await slack.connect()
     await check_github(github)

@@ -14,7 +14,7 @@ from bot.sandboxing.pool import SandboxPool
 from bot.store import Database, database_url
 from bot.store.tables import Thread, new_id
 from bot.store.threads import Threads
-from github_ops import GitHubApp, Repositories
+from github_ops import Repositories
 from tests.world import REPO
 
 EDITED = "django/__init__.py"
@@ -27,12 +27,7 @@ async def workspace(bench):
         settings.home.mkdir()
         database, policy = Database(database_url(settings.home)), PolicyFile(settings.config, settings)
         await database.migrate()
-        github = GitHubApp(
-            settings.github_app_id,
-            settings.github_app_private_key,
-            settings.github_api_url,
-            settings.github_server_url,
-        )
+        github = settings.github_app()
         services = SimpleNamespace(github=github, policy=policy, settings=settings)
         threads, pool = Threads(database, queues=None, worker="benchmark"), SandboxPool(settings, policy)
         repositories, clone = Repositories(settings.home / "git"), world.folder / "clone"

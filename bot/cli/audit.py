@@ -195,7 +195,6 @@ def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -
     from bot.receipts import Ledger
     from bot.receipts.reconcile import Report, reconcile
     from bot.receipts.typed import parse_filter
-    from github_ops.app import GitHubApp
 
     wanted = parse_filter({"repo": repo, "since": since}, "--")
 
@@ -203,12 +202,7 @@ def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -
         if problems := [text for name, text in settings.problems().items() if name.startswith("GITHUB_")]:
             raise ConfigError("\n".join(problems))
         ledger = await Ledger.open(database, settings)
-        github = GitHubApp(
-            settings.github_app_id,
-            settings.github_app_private_key,
-            settings.github_api_url,
-            settings.github_server_url,
-        )
+        github = settings.github_app()
         try:
             return await reconcile(database, ledger, github, repo=wanted.repo, since=wanted.since)
         finally:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import unquote
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -14,6 +14,9 @@ from bot.config.env_file import read_env_file
 from bot.config.keys import check_app_key, key_file, read_pem
 from bot.config.problems import config_error, explain
 from bot.config.values import AbsolutePath, Duration, Lowered, Url, clean, closest, names_a_secret, parse_url
+
+if TYPE_CHECKING:
+    from github_ops import GitHubApp
 
 ENV_FILE = Path(".env")
 # The only relative policy path: a named one is made absolute, and only this one may be absent.
@@ -124,6 +127,14 @@ class Settings(BaseModel):
         """The start of links: the public address, or else the listener's own."""
         host = "127.0.0.1" if self.host in ("0.0.0.0", "::") else self.host
         return self.public_url or f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    def github_app(self) -> "GitHubApp":
+        """A new client, for the caller to `aclose`."""
+        from github_ops import GitHubApp  # slow to import, and most commands never speak to GitHub
+
+        return GitHubApp(
+            self.github_app_id, self.github_app_private_key, self.github_api_url, self.github_server_url
+        )
 
     def require_for_serving(self) -> None:
         """Raises one ConfigError that names every credential that is missing or malformed."""

@@ -39,12 +39,7 @@ def _missing(granted: Mapping[str, str]) -> str:
 
 @asynccontextmanager
 async def connected(settings: Settings) -> AsyncIterator[GitHubApp]:
-    app = GitHubApp(
-        settings.github_app_id,
-        settings.github_app_private_key,
-        settings.github_api_url,
-        settings.github_server_url,
-    )
+    app = settings.github_app()
     try:
         yield app
     finally:

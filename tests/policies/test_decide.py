@@ -14,7 +14,6 @@ def bash(command, *rules, **more):
     return tool("bash", Rules(rules=tuple(OperatorRule(**rule) for rule in rules), **more), command=command)
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("name", "arguments", "strict", "balanced"),
     [

@@ -13,7 +13,6 @@ async def parents(repo, ref=BRANCH):
     return (await repo.git("log", "-1", "--format=%P", ref)).split()
 
 
-@pytest.mark.thorough
 async def test_a_push_while_the_card_waits_survives_beside_ours(github, repo, thread):
     await thread.publish("touch first")
     waiting = await thread.propose("sed -i 's/line 1$/ours/' app.py")
