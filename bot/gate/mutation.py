@@ -5,6 +5,7 @@ from typing import Protocol
 
 from bot.errors import SaysoError
 from bot.store.tables import Json
+from bot.store.threads import Change
 from policies import Action
 
 Evidence = Json
@@ -38,3 +39,7 @@ class Mutation(Protocol):
 
     async def find(self) -> Evidence | None:
         """After a crash or a lost response: did it happen? Raises `Unknowable` if nothing can tell."""
+
+    async def record(self, change: Change) -> None:
+        """Stores what follows from its success, in the transaction of its outcome."""
+        return

@@ -39,6 +39,8 @@ class Gate:
             status, evidence = await self._attempt(claim, permit, mutation)
         async with claim.change() as change:
             permit = await change.session.get_one(Permit, permit.id)
+            if status == "succeeded":
+                await mutation.record(change)
             await self.journal.conclude(change, permit, status, evidence)
         return permit
 

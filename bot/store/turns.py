@@ -1,29 +1,50 @@
-"""Taking turns at the database, where what Slack is waiting for goes first."""
+"""Taking turns at the database: first what Slack is waiting for, and last the runs that are only starting."""
 
 import asyncio
-from collections import deque
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import heapq
+import itertools
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 LONGEST_WAIT = 60.0
+JUNIOR_SECONDS = 20.0
+_URGENT = float("-inf")
+
+_junior_until: ContextVar[float] = ContextVar("junior_until", default=0.0)
+
+
+@contextmanager
+def junior() -> Iterator[None]:
+    """Lets all other work go first, and earlier juniors too, but for no more than `JUNIOR_SECONDS` in all.
+
+    A burst of runs then gets under way one after another, instead of all late, and each has its sandbox built
+    while the next is still at the database. Nothing waits unless the database is busy.
+    """
+    before = _junior_until.set(time.monotonic() + JUNIOR_SECONDS)
+    try:
+        yield
+    finally:
+        _junior_until.reset(before)
 
 
 class Turns:
-    """A semaphore with two lines, each first come, first served."""
+    """A semaphore that is first come, first served, but for the urgent and the junior."""
 
     def __init__(self, at_once: int) -> None:
         self._free = at_once
-        self._urgent: deque[asyncio.Future[None]] = deque()
-        self._others: deque[asyncio.Future[None]] = deque()
+        self._line: list[tuple[float, int, asyncio.Future[None]]] = []
+        self._arrivals = itertools.count()
 
     @asynccontextmanager
     async def take(self, *, urgent: bool) -> AsyncIterator[None]:
         if self._free:
             self._free -= 1
         else:
-            await self._wait_in(self._urgent if urgent else self._others)
+            await self._wait(_URGENT if urgent else max(time.monotonic(), _junior_until.get()))
         try:
             yield
         finally:
@@ -31,13 +52,13 @@ class Turns:
 
     async def give_way(self) -> None:
         """Returns once nothing urgent waits."""
-        if self._urgent:
+        if self._line and self._line[0][0] == _URGENT:
             async with self.take(urgent=False):
                 pass
 
-    async def _wait_in(self, line: deque[asyncio.Future[None]]) -> None:
+    async def _wait(self, rank: float) -> None:
         turn = asyncio.get_running_loop().create_future()
-        line.append(turn)
+        heapq.heappush(self._line, (rank, next(self._arrivals), turn))
         try:
             async with asyncio.timeout(LONGEST_WAIT):
                 await turn
@@ -49,8 +70,8 @@ class Turns:
             raise
 
     def _pass_on(self) -> None:
-        while line := self._urgent or self._others:
-            if not (turn := line.popleft()).cancelled():
+        while self._line:
+            if not (turn := heapq.heappop(self._line)[2]).cancelled():
                 turn.set_result(None)
                 return
         self._free += 1

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from bot.gate.mutation import Evidence, Fence, Mutation
-from bot.runs.checkout import Plan
+from bot.runs.checkout import Checkpoint, Lineage, Plan
 from bot.runs.saved import load_checkpoint, store_checkpoint
-from bot.store.threads import Claim
+from bot.store.threads import Change, Claim
 from policies.actions import Commit
 
 
@@ -20,12 +20,16 @@ class MakeCommit(Mutation):
     def action(self) -> Commit:
         return Commit(self.plan.repo, self.plan.branch, self.plan.new, self.message)
 
+    async def check(self) -> None:
+        Checkpoint(Lineage.from_json(self.claim.thread.lineage or {})).committed(self.plan, b"")
+
     async def apply(self, fence: Fence) -> Evidence:
-        async with self.claim.change() as change:
-            before = await load_checkpoint(change.session, change.thread)
-            await store_checkpoint(change, before.committed(self.plan, self.bundle))
+        """It changes only the database, so all of it is in `record`."""
         return {"sha": self.plan.new}
 
     async def find(self) -> Evidence | None:
-        parents = (self.claim.thread.lineage or {}).get("parents")
-        return {"sha": self.plan.new} if parents == [self.plan.new] else None
+        return None
+
+    async def record(self, change: Change) -> None:
+        before = await load_checkpoint(change.session, change.thread)
+        await store_checkpoint(change, before.committed(self.plan, self.bundle))

@@ -1,6 +1,7 @@
 """Who gets the database next, and what waiting for it does to everything else."""
 
 import asyncio
+import contextvars
 import sqlite3
 from contextlib import closing
 
@@ -38,6 +39,35 @@ async def test_what_slack_waits_for_is_stored_first_and_a_cancelled_writer_holds
     await write(database, "later", done)
 
     assert done == ["event 2", "event 3", "job 1", "job 3", "later"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "order"),
+    [(60, ["click", "step", "older", "newer"]), (0, ["newer", "click", "older", "step"])],
+)
+async def test_starting_runs_go_last_and_oldest_first_but_not_for_ever(database, monkeypatch, seconds, order):
+    monkeypatch.setattr(turns, "JUNIOR_SECONDS", seconds)
+    done, tasks = [], []
+    with turns.junior():
+        older = contextvars.copy_context()
+    with turns.junior():
+        newer = contextvars.copy_context()
+    async with database.transaction():
+        for name, context in (("newer", newer), ("click", None), ("older", older), ("step", None)):
+            tasks.append(asyncio.create_task(write(database, name, done), context=context))
+        await asyncio.sleep(0)
+    await asyncio.wait(tasks)
+
+    assert done == order
+
+
+async def test_a_prefix_of_names_is_plain_text_in_which_case_counts(database):
+    async with database.transaction() as session:
+        for name in ("a_%/1", "A_%/2", "ab%/3", "a_%"):
+            await blobs.put(session, "thread", name, b"data")
+        assert await blobs.names(session, "thread", "a_%/") == ["a_%/1"]
+        await blobs.drop(session, "thread", "a_%/")
+        assert set(await blobs.names(session, "thread", "")) == {"A_%/2", "ab%/3", "a_%"}
 
 
 async def test_a_turn_that_never_comes_is_a_storage_error(database, monkeypatch):
