@@ -69,7 +69,7 @@ async def start(bench):
         commands = {
             "sayso --help": ["--help"],
             "policy check": ["policy", "check", "ls -la"],
-            "audit verify": ["audit", "verify", export, "--key", pem],
+            "audit verify FILE": ["audit", "verify", export, "--key", pem],
         }
         importing = (sys.executable, "-c", "import litellm")
         for command in (importing, *((SAYSO, *words) for words in commands.values())):

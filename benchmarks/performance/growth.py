@@ -19,6 +19,8 @@ from bot.store import Database, database_url
 from tests.world import COLLEAGUE, PUBLISH, call
 
 LINEAR = 1.25  # time per unit, with room for noise
+FLAT = 2  # for work that the size should not touch
+BOUNDED = 1.25  # peak memory
 PEAK = (
     "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
     "print(r.getrusage(-1).ru_maxrss)"
@@ -37,7 +39,12 @@ async def _grows(bench, work, sizes, job):
         f"{small / 1000:.1f} s, then {large / 1000:.1f} s. Peak memory {small_peak:.0f} MB, then "
         f"{large_peak:.0f} MB."
     )
-    return [Row(work.format(sizes[1]), "ms", [large / sizes[1] * sizes[0]], [small], LINEAR, note)]
+    scaled, problem = large / sizes[1] * sizes[0], _memory_problem(small_peak, large_peak)
+    return [Row(work.format(sizes[1]), "ms", [scaled], [small], LINEAR, note, problem)]
+
+
+def _memory_problem(small, large):
+    return "" if large <= small * BOUNDED else f"That is over {BOUNDED}x."
 
 
 async def long_thread(bench):
@@ -101,7 +108,7 @@ async def many_receipts(bench):
             "ms",
             [large[work]],
             [small[work]],
-            10,
+            FLAT,
         )
         for work in ("list", "filter", "append")
     ]
@@ -109,10 +116,8 @@ async def many_receipts(bench):
         f"{large['verify'] / 1000:.0f} s in all. Peak memory {small['peak']:.0f} MB, then "
         f"{large['peak']:.0f} MB."
     )
-    return [
-        *rows,
-        Row(f"Verify, {sizes[1]:,} entries", "ms", [large["verify"] / 10], [small["verify"]], LINEAR, note),
-    ]
+    work, problem = f"Verify, {sizes[1]:,} entries", _memory_problem(small["peak"], large["peak"])
+    return [*rows, Row(work, "ms", [large["verify"] / 10], [small["verify"]], LINEAR, note, problem)]
 
 
 async def _at_size(database, key, env, size):

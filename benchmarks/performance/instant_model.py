@@ -12,8 +12,9 @@ TOOL_RESULT = re.compile(rb'"role": ?"tool"')
 
 
 class InstantModel:
-    def __init__(self, steps, delay=0.0):
-        self.steps, self.delay = steps, delay
+    def __init__(self, steps):
+        self.steps, self.delay = steps, 0.0
+        self.last_request = b""
         self.calls = []  # when each request arrived, and when it was answered
 
     async def __aenter__(self):
@@ -34,8 +35,13 @@ class InstantModel:
         calls, self.calls = self.calls, []
         return [(arrived - answered) * 1000 for (_, answered), (arrived, _) in pairwise(calls)]
 
+    def check_results(self):
+        """A refused command would look fast."""
+        results = [m["content"] for m in json.loads(self.last_request)["messages"] if m["role"] == "tool"]
+        assert results == ["(no output)"] * self.steps, results[:3]
+
     async def _serve(self, request):
-        body = await request.read()
+        body = self.last_request = await request.read()
         arrived, step = time.perf_counter(), len(TOOL_RESULT.findall(body))
         function = {"name": "bash", "arguments": '{"command": "true"}'}
         call = {"index": 0, "id": f"call_{step}", "type": "function", "function": function}

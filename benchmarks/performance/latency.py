@@ -5,7 +5,7 @@ import base64
 import os
 import subprocess
 import sys
-from statistics import quantiles
+from statistics import median, quantiles
 
 import aiohttp
 
@@ -15,6 +15,7 @@ from bot.demo.standins.slack import SlackStandin
 from tests.world import CHANNEL, FIX, PUBLISH, REPO, REQUESTER
 
 VISIBLE = ("reactions.add", "chat.postMessage").__contains__
+POSTED = "chat.postMessage".__eq__
 
 
 def git_settings(token):
@@ -23,33 +24,39 @@ def git_settings(token):
 
 
 async def first_response(bench):
-    async with bench.world() as world, SlackStandin(events=["app_mention"]) as slack:
+    """The bot is started as in production, with nothing imported beforehand, and its first mention counts."""
+    async with bench.world(forked=False) as world, SlackStandin(events=["app_mention"]) as slack:
         slack.add_user(REQUESTER, "Requester")
         slack.add_channel(CHANNEL, "dev")
         command = [sys.executable, "-m", "benchmarks.performance.baselines.bolt"]
         bolt = subprocess.Popen(command, cwd=ROOT, env=os.environ | slack.environment, stdout=-3, stderr=-3)
         try:
             await slack.until(lambda: slack.courier.sockets, "the bare bot")
-            ours_watch, bare_watch = Stopwatch(world.faults), Stopwatch(slack.faults)
-            ours, bare = [], []
-            for _ in range(bench.size(3, 1)):
-                pairs = []
-                for _ in range(bench.size(30, 20)):
-                    waited, thread = await ours_watch.until(VISIBLE, world.mention("Say hello."))
-                    await thread.reply()
-                    await asyncio.sleep(0.2)
-                    pairs.append(
-                        (
-                            waited,
-                            (await bare_watch.until(VISIBLE, slack.mention(CHANNEL, REQUESTER, "Hi")))[0],
-                        )
-                    )
-                for p95s, samples in zip((ours, bare), zip(*pairs, strict=True), strict=True):
-                    p95s.append(quantiles(samples, n=20, method="inclusive")[-1])
+            sign, progress, reply = Stopwatch(world.faults), Stopwatch(world.faults), Stopwatch(slack.faults)
+
+            async def sample():
+                mention = sign.until(VISIBLE, world.mention("Say hello."))
+                posted, (seen, thread) = await progress.until(POSTED, mention)
+                answered = await timed(thread.reply())
+                await asyncio.sleep(0.2)
+                bare, _ = await reply.until(VISIBLE, slack.mention(CHANNEL, REQUESTER, "Hi"))
+                return seen, bare, posted, posted + answered
+
+            rounds = [[await sample() for _ in range(bench.size(30, 20))] for _ in range(bench.size(3, 1))]
         finally:
             bolt.terminate()
             bolt.wait()
-    return [Row("Mention to first visible response, p95", "ms", ours, bare, 5)]
+    ours, bare, posted, answered = ([_p95(s[n] for s in samples) for samples in rounds] for n in range(4))
+    first = rounds[0][0]
+    note = (
+        f"To the reaction. Progress message {median(posted):.0f} ms, answer {median(answered):.0f} ms. "
+        f"The first mention after the start: {first[0]:.0f}, {first[2]:.0f} and {first[3]:.0f} ms."
+    )
+    return [Row("Mention to first visible response, p95", "ms", ours, bare, 5, note)]
+
+
+def _p95(samples):
+    return quantiles(samples, n=20, method="inclusive")[-1]
 
 
 async def click_to_pull_request(bench):

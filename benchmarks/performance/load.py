@@ -18,7 +18,7 @@ CARDS = 10_000
 
 async def concurrent_runs(bench):
     steps = bench.size(10, 2)
-    async with InstantModel(steps - 1, delay=5) as model, bench.world(env=model.env) as world:
+    async with InstantModel(steps - 1) as model, bench.world(env=model.env) as world:
 
         async def one_run():
             thread = await world.mention("Run true.")
@@ -26,6 +26,9 @@ async def concurrent_runs(bench):
                 await asyncio.sleep(0.25)
             assert "Done." in thread.replies[0].content, thread.replies[0].content
 
+        model.delay = 0
+        await one_run()  # so that the baseline does not pay for the mirror
+        model.delay = 5
         alone = await timed(one_run())
         together = await timed(asyncio.gather(*(one_run() for _ in range(RUNS))))
         deliveries = world.slack.courier.deliveries

@@ -8,6 +8,7 @@ from statistics import median
 
 from benchmarks.performance.bench import NO_LIMITS, process_status
 from benchmarks.performance.report import Row
+from tests.faults.judge import processes_of
 from tests.world import FIX, PUBLISH, RUN_TESTS, call
 
 BETWEEN_JOBS = 30
@@ -55,7 +56,10 @@ async def soak(bench):
         ),
         row("open files", "files", "", 1.1),
         row("processes", "processes", "", 1.0),
-        row("files on disk", "on_disk", "", 1.1, f"The database keeps {per_job:.0f} KB for each job."),
+        row("files on disk", "on_disk", "", 1.1),
+        row(
+            "disk, less the database", "disk", "KB", 1.1, f"The database keeps {per_job:.0f} KB for each job."
+        ),
     ]
 
 
@@ -64,8 +68,10 @@ def _sample(world):
     children = [
         child for task in Path(f"/proc/{pid}/task").glob("*/children") for child in task.read_text().split()
     ]
+    paths = list(world.home.rglob("*"))
     return process_status(pid) | {
-        "processes": 1 + len(children),
-        "on_disk": sum(1 for _ in world.home.rglob("*")),
+        "processes": len({pid, *map(int, children), *processes_of(world)}),
+        "on_disk": len(paths),
+        "disk": sum(path.lstat().st_size for path in paths if not path.name.startswith("sayso.db")) / 1024,
         "database": (world.home / "sayso.db").stat().st_size / 1024,
     }

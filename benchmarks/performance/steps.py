@@ -27,6 +27,7 @@ async def _through_the_bot(world, model):
     await (await world.mention("Run true.")).reply()
     steps = model.take()
     assert len(steps) == model.steps, world.report()
+    model.check_results()
     return steps
 
 
@@ -47,6 +48,7 @@ async def library_step(bench):
         options = {"api_base": model.env["OPENAI_API_BASE"], "api_key": model.env["OPENAI_API_KEY"]}
         async with Agent(LiteLLMModel("openai/gpt-4o", **options), max_steps=STEPS + 1) as agent:
             await agent.generate("Run true.")
+        model.check_results()
         return model.take()
 
     async with InstantModel(STEPS) as model:
