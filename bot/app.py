@@ -82,14 +82,15 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         budget.workers = lambda: fleet.size
 
         await fleet.beat()
-        await advance.restore_queue()
+        under_way = await advance.restore_queue()
         await queues.start(dispatcher.perform)
         stack.push_async_callback(queues.stop)
         stack.push_async_callback(_within, CLOSING_SECONDS, fleet.leave)
         stack.callback(asyncio.create_task(fleet.keep_alive()).cancel)
         stack.push_async_callback(_drain, settings, advance, dispatcher, fleet)
+        for thread_id in under_way:
+            queues.run_now("advance", thread_id)
         await fleet.adopt()
-        await fleet.requeue([job for job in await fleet.due() if job not in dispatcher.busy])
         housekeeping = Housekeeping(services, queues, pool, repositories, linking.release_held)
         for routine in (
             services.progress.run(),

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 import structlog
@@ -62,18 +62,16 @@ class Dispatcher:
         await asyncio.wait([task])
 
     async def close(self, seconds: float) -> None:
-        """Starts no more `advance` jobs, and waits for those that run, but no longer than `seconds`."""
+        """Starts no more `advance` jobs, and cancels those that have not ended within `seconds`."""
         self._closing = True
         if running := [task for (job, _), task in self.busy.items() if job == "advance"]:
-            await asyncio.wait(running, timeout=seconds)
+            _, late = await asyncio.wait(running, timeout=seconds)
+            await _cancel(late)
 
     async def abandon(self) -> None:
         """Cancels what is left. To the tables this is the same as a crash."""
         self._abandoned = True
-        if tasks := list(self.busy.values()):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks, timeout=5)
+        await _cancel(list(self.busy.values()))
 
     def _forget(self, key: tuple[Job, str]) -> None:
         del self.busy[key]
@@ -130,3 +128,10 @@ class Dispatcher:
                     text=STORAGE_NOTICE,
                     metadata=STORAGE_METADATA,
                 )
+
+
+async def _cancel(tasks: Collection[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    if tasks:
+        await asyncio.wait(tasks, timeout=5)

@@ -78,6 +78,11 @@ class Fleet:
                 log.error("the heartbeat failed", cause=str(error))
 
     async def watch(self, busy: Collection[tuple[Job, str]]) -> None:
+        """Begins with what fell due while the worker was down, job by job, so new events get their turn."""
+        try:
+            await self.requeue([job for job in await self.due() if job not in busy])
+        except Exception as error:
+            log.warning("could not take up the jobs that are due", cause=str(error))
         while True:
             await asyncio.sleep(self._interval)
             try:

@@ -28,6 +28,7 @@ from bot.slack.progress import progress_key, working
 from bot.slack.text import escape
 from bot.store.tables import Permit, Run, Thread, WorkspaceRow
 from bot.store.threads import Change, Claim, Fenced
+from bot.store.turns import junior
 from github_ops import RateLimited, Repositories, Unavailable
 
 log = structlog.get_logger()
@@ -43,13 +44,18 @@ class Advance:
     pool: SandboxPool
     repositories: Repositories
 
-    async def restore_queue(self) -> None:
-        """Before any job runs. The runs that held a slot when the last process ended come first."""
+    async def restore_queue(self) -> list[str]:
+        """Before any job runs. The runs that held a slot when the last process ended come first.
+
+        Returns their threads. Run the job of each, even if it moves meanwhile: only that frees its place.
+        """
         ours = Thread.worker == self.services.threads.worker
         under_way = select(Run).join(Thread, Thread.id == Run.thread_id).where(ours, Run.state == "running")
         async with self.services.database.read() as session:
-            for run in await session.scalars(under_way):
-                self.slots.reserve(run.thread_id, 0.0 if run.started_at else run.due_at)
+            runs = list(await session.scalars(under_way))
+        for run in runs:
+            self.slots.reserve(run.thread_id, 0.0 if run.started_at else run.due_at)
+        return [run.thread_id for run in runs]
 
     async def step(self, claim: Claim) -> bool:
         try:
@@ -138,7 +144,8 @@ class Advance:
             await self._wait_for_turn(active)
             with self.slots.hold():
                 if not active.run.started_at:
-                    await self._start(active)
+                    with junior():
+                        await self._start(active)
                 return await (
                     converse(active, self.toolkit) if active.run.purpose == "task" else run_errand(active)
                 )

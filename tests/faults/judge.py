@@ -1,4 +1,4 @@
-"""The verdict, from what Slack and GitHub saw and from the exported receipts, and from nothing else."""
+"""The verdict, from what Slack and GitHub saw and from the exported receipts."""
 
 from collections import Counter
 from contextlib import suppress
@@ -55,6 +55,8 @@ async def judge(world, jobs):
             found.stuck_threads.append(f"{job.name}: {job.thread.messages[1:]}")
         if missing or f"Finished {job.name}." not in job.thread.text:
             found.lost_requests.append(f"{job.name}: lacks {missing}; {job.thread.replies}")
+    if len(world.workers) == 1 and "jobs are overdue" in world.log:
+        found.stuck_threads.append("a job did not start until the watchdog found it overdue")
     entries = await world.receipts()
     differences = ledgers.compare(world.github, world.slack, entries)
     found.writes_without_a_receipt = differences.writes_without_receipt

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import resource
+import shutil
 import signal
 from contextlib import contextmanager
 
@@ -99,6 +100,23 @@ async def test_sigterm_lets_commands_and_writes_finish_and_the_runs_resume(world
         assert answer in (await thread.reply()).content
         assert ":warning:" not in thread.text
     assert any(request.last.text.startswith("finished-in-time") for request in world.model.requests)
+
+
+@pytest.mark.thorough
+@pytest.mark.world(env={"SAYSO_DRAIN_TIMEOUT": "1s"})
+async def test_sigterm_saves_the_edits_of_a_run_whose_command_outlasts_the_drain(world):
+    endless = call("bash", command="echo edited > notes.txt; touch /tmp/began; sleep 600")
+    thread = await world.mention("run it", endless, call("bash", command="cat notes.txt"), "Ran.")
+    await world.until(lambda: inside(thread, "tmp/began"), "the command")
+
+    assert await world.worker.stop() == 0
+    assert await left_running(world) == []
+    shutil.rmtree(folder_of(thread))  # as for a worker that takes the thread over
+    await world.start()
+
+    assert "notes.txt" in (await thread.reply()).content
+    assert world.model.requests[-1].last.text.startswith("edited")
+    assert thread.text.count("its outcome is unknown") == 1
 
 
 @contextmanager
