@@ -85,7 +85,7 @@ async def large_output(bench):
 
         async def run_it():
             await (await world.mention(f"print {megabytes} megabytes", command, "Printed.")).reply()
-            assert not megabytes > 1 or f"{megabytes},000,000" in world.model.requests[-1].messages[-1].text
+            assert f"{megabytes * 10**6:,} bytes in all. The whole is" in world.model.requests[-1].last.text
 
         return await timed(run_it())
 
