@@ -11,13 +11,12 @@ from benchmarks.performance.instant_model import InstantModel
 from benchmarks.performance.report import Row
 from tests.world import FIX, PUBLISH
 
-RUNS = 100
 ACK_SECONDS = 3
 CARDS = 10_000
 
 
 async def concurrent_runs(bench):
-    steps = bench.size(10, 2)
+    runs, steps = bench.size((100, 10), (30, 2))
     async with InstantModel(steps - 1) as model, bench.world(env=model.env) as world:
 
         async def one_run():
@@ -30,14 +29,14 @@ async def concurrent_runs(bench):
         await one_run()  # so that the baseline does not pay for the mirror
         model.delay = 5
         alone = await timed(one_run())
-        together = await timed(asyncio.gather(*(one_run() for _ in range(RUNS))))
+        together = await timed(asyncio.gather(*(one_run() for _ in range(runs))))
         deliveries = world.slack.courier.deliveries
         late = sum(not d.acked or d.latency > ACK_SECONDS for d in deliveries)
         slowest = max(d.latency or 0 for d in deliveries)
     note = f"{steps} steps each, to the last reply. Slowest acknowledgement {slowest:.2f} s."
     problem = f"{late} events were acknowledged late." if late else ""
     return [
-        Row(f"{RUNS} runs at once, 5 s a step", "s", [together / 1000], [alone / 1000], 1.3, note, problem)
+        Row(f"{runs} runs at once, 5 s a step", "s", [together / 1000], [alone / 1000], 1.3, note, problem)
     ]
 
 
