@@ -32,9 +32,10 @@ async def test_the_session_token_never_enters_the_workspace(coder, sandbox):
 
 
 async def test_a_borrowed_workspace_keeps_running_without_our_processes(coder):
-    theirs = coder.workspaces.add("theirs")
+    theirs, sleeper = coder.workspaces.add("theirs"), Sleeper()
     async with CoderSandbox("theirs", workdir="~/my project", env={"A": "b"}) as sandbox:
-        await sh(sandbox, f"echo $A > note; setsid {Sleeper().command} &")
+        await sh(sandbox, f"echo $A > note; setsid {sleeper.command} &")
+        await sleeper.reach(sandbox, 1)
         assert len(list(theirs.processes())) > 0
     assert (theirs.transitions, list(theirs.processes())) == (["start"], [])
     assert (theirs.home / "my project/note").read_text() == "b\n"

@@ -82,11 +82,14 @@ class Workspace:
         ]
 
     def processes(self):
-        """Those that were started in this workspace, known by its random agent token."""
-        mark = f"CODER_AGENT_TOKEN={self.agent_token}".encode()
+        """Those that were started in this workspace, known by its random agent token or by its home.
+
+        Only root can read the command server's environment, and its commands do not get the token.
+        """
+        marks = {f"CODER_AGENT_TOKEN={self.agent_token}".encode(), f"HOME={self.home}".encode()}
         for environ in Path("/proc").glob("[0-9]*/environ"):
             with contextlib.suppress(OSError):
-                if mark in environ.read_bytes():
+                if marks.intersection(environ.read_bytes().split(b"\0")):
                     yield int(environ.parent.name)
 
     def power_off(self):
