@@ -19,10 +19,10 @@ _MAX_KEY = 16_384  # characters searched beside a private key's marker
 
 # A kind, the text that the shape starts with, and the rest. The literal start lets the search skip ahead.
 _SHAPES = (
-    ("GitHub token", "gh", r"[pousr]_[A-Za-z0-9_]{20,}+(?:[.-]++[A-Za-z0-9_]++)*+"),
+    ("GitHub token", "gh", r"[pousr]_[A-Za-z0-9_]{20,}+(?>(?:[.-]++[A-Za-z0-9_]++)*)"),
     ("GitHub token", "github_pat_", r"\w{22,}+"),
     ("GitHub token", "eC1hY2Nlc3MtdG9rZW46", r"[A-Za-z0-9+/]{16,}+={0,2}"),  # "x-access-token:" in base64
-    ("GitLab token", "gl", r"(?:pat|dt|rt|ptt|cbt)-[\w-]{20,}+(?:\.\w++)*+"),
+    ("GitLab token", "gl", r"(?:pat|dt|rt|ptt|cbt)-[\w-]{20,}+(?>(?:\.\w++)*)"),
     ("Slack token", "xox", r"[abcdeprs](?:\.xox[bp])?-\d[A-Za-z0-9-]{9,}+"),
     ("Slack token", "xapp-", r"\d-[A-Za-z0-9-]{10,}+"),
     ("Slack webhook", "hooks.slack.com/", r"(?:services|workflows|triggers)/(?P<secret>[A-Za-z0-9/]{20,}+)"),
@@ -64,7 +64,7 @@ _ASSIGNMENT = re.compile(
     re.A,
 )
 _KEY_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_PIECE = re.compile(r"(?:\\[nr]|^\+)?+(?P<secret>[A-Za-z0-9+/]++={0,2})", re.M)
+_KEY_PIECE = re.compile(r"(?>(?:\\[nr]|^\+)?)(?P<secret>[A-Za-z0-9+/]++={0,2})", re.M)
 _PLACEHOLDER = re.compile(
     r"example|sample|dummy|fake|placeholder|change_?me|your|redacted|masked|secret|passw|xxxx|\*\*\*|\.\.\."
     r"|000000|12345678|abcdefg",

@@ -9,7 +9,7 @@ from policies.secrets import MASK, mask
 _MAX_DEPTH = 6
 # Links that are their own key: shares, the receipt viewer, and Socket Mode's ticket.
 _LINK_KEY = re.compile(r"(/s/|[?&](?:token|ticket|t|key|code)=)[\w%.~-]{8,}+")
-_LONG_SEGMENT = re.compile(r"(?<=/)[\w-]{22,}+(?:\.[\w-]{16,}+)*+")
+_LONG_SEGMENT = re.compile(r"(?<=/)[\w-]{22,}+(?>(?:\.[\w-]{16,}+)*)")
 
 
 def mask_text(text: str, secrets: Sequence[str]) -> str:

@@ -11,11 +11,11 @@ from policies.shell import files, generic
 from policies.shell.context import Context
 from policies.shell.words import check_variable
 
-_STRING = re.compile(r"""'((?:[^'\\]|\\.)*+)'?|"((?:[^"\\]|\\.)*+)"?|`((?:[^`\\]|\\.)*+)`?""", re.S)
-_PART = r"(?:(?!\1)[^\\]|\\.){0,400}+"
+_STRING = re.compile(r"""'((?>(?:[^'\\]|\\.)*))'?|"((?>(?:[^"\\]|\\.)*))"?|`((?>(?:[^`\\]|\\.)*))`?""", re.S)
+_PART = r"(?>(?:(?!\1)[^\\]|\\.){0,400})"
 _PERL_PATTERN = re.compile(
     rf"(?<![\w$])(?:s|tr|y)([/|#,!]){_PART}\1{_PART}\1(?![a-z]*e)"
-    r"|(?:\b(?:if|unless|while)|[=!]~) ?m?/(?:[^/\\]|\\.){0,400}+/"
+    r"|(?:\b(?:if|unless|while)|[=!]~) ?m?/(?>(?:[^/\\]|\\.){0,400})/"
 )
 _ARGUMENTS = r"\b\s*+\(?\s*+(?P<arguments>[^;\n)]{0,200})"
 _CALLS = (

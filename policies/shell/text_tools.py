@@ -10,15 +10,16 @@ from policies.shell.options import split
 from policies.shell.words import check_variable, unescape
 
 _SED_ADDRESS = re.compile(
-    r"(?:[\s;{}!,$~+\d\ue001]|/(?:[^/\\\n]|\\.)*+/[IM]*|\\(.)(?:(?!\1)[^\\]|\\.)*+\1)*+", re.S
+    r"(?>(?:[\s;{}!,$~+\d\ue001]|/(?>(?:[^/\\\n]|\\.)*)/[IM]*|\\(.)(?>(?:(?!\1)[^\\]|\\.)*)\1)*)", re.S
 )
-_SED_PART = r"(?:(?!\1)[^\\]|\\.)*+"
-_SED_REGEX = r"(?:\[\^?\]?[^\]\n\\]{0,40}\]|(?!\1)[^\\]|\\.)*+"  # the delimiter may stand in brackets
+_SED_PART = r"(?>(?:(?!\1)[^\\]|\\.)*)"
+_SED_REGEX = r"(?>(?:\[\^?\]?[^\]\n\\]{0,40}\]|(?!\1)[^\\]|\\.)*)"  # the delimiter may stand in brackets
 _SED_SUBSTITUTE = re.compile(rf"[sy](.){_SED_REGEX}\1({_SED_PART})\1([gpiImMe\d]*)", re.S)
-_SED_TEXT = re.compile(r"(?:[^\\\n]|\\.)*+", re.S)
+_SED_TEXT = re.compile(r"(?>(?:[^\\\n]|\\.)*)", re.S)
 # A slash starts a pattern after an operator, or after a space if it holds none; otherwise it divides.
 _AWK_STRING = re.compile(
-    r'"((?:[^"\\\n]|\\.)*+)"?|(?:^|[~(,!{;&|] ?)/(?:[^/\\\n]|\\.){1,400}+/|\s/(?:[^/\\\n ]|\\.){1,400}+/'
+    r'"((?>(?:[^"\\\n]|\\.)*))"?|(?:^|[~(,!{;&|] ?)/(?>(?:[^/\\\n]|\\.){1,400})/'
+    r"|\s/(?>(?:[^/\\\n ]|\\.){1,400})/"
 )
 
 

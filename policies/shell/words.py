@@ -219,7 +219,7 @@ def _edited(value: str, operation: str) -> str:
 def _closing(text: str, start: int, opener: str) -> int | None:
     """Where the bracket or backtick that opened just before `start` closes."""
     closer = {"(": ")", "{": "}", "`": "`"}[opener]
-    pattern = r"\\.|`" if opener == "`" else r"""\\.|'[^']*+'|"(?:[^"\\]|\\.)*+"|[(){}]"""
+    pattern = r"\\.|`" if opener == "`" else r"""\\.|'[^']*+'|"(?>(?:[^"\\]|\\.)*)"|[(){}]"""
     depth = 1
     for token in re.compile(pattern, re.S).finditer(text, start):
         depth += -1 if token[0] == closer else token[0] == opener
