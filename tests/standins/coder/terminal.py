@@ -105,6 +105,7 @@ class _Terminal:
             },
         )
         os.close(theirs)
+        workspace.terminals.append(process)
         loop, output = asyncio.get_running_loop(), asyncio.StreamReader()
         writing, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(ours), "wb", 0))
         reading, _ = await loop.connect_read_pipe(

@@ -50,6 +50,12 @@ class Build:
         return "failed" if self.error else DONE[self.transition]
 
 
+def _is_running(pid):
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    return False
+
+
 @dataclass
 class Workspace:
     name: str
@@ -59,6 +65,7 @@ class Workspace:
     ttl_ms: int | None = None
     dormant: bool = False
     builds: list = field(default_factory=list)
+    terminals: list = field(default_factory=list)
     id: str = field(default_factory=new_id)
     agent_token: str = field(default_factory=lambda: secrets.token_hex(16))
 
@@ -82,18 +89,20 @@ class Workspace:
         ]
 
     def processes(self):
-        """Those that were started in this workspace, known by its random agent token or by its home.
-
-        Only root can read the command server's environment, and its commands do not get the token.
-        """
+        """Those under its terminals, as only root can read the command server's environment, and strays."""
+        found = [terminal.pid for terminal in self.terminals if terminal.returncode is None]
+        for pid in found:
+            with contextlib.suppress(OSError):
+                found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
         marks = {f"CODER_AGENT_TOKEN={self.agent_token}".encode(), f"HOME={self.home}".encode()}
         for environ in Path("/proc").glob("[0-9]*/environ"):
             with contextlib.suppress(OSError):
                 if marks.intersection(environ.read_bytes().split(b"\0")):
-                    yield int(environ.parent.name)
+                    found.append(int(environ.parent.name))
+        return [pid for pid in dict.fromkeys(found) if _is_running(pid)]
 
     def power_off(self):
-        for pid in list(self.processes()):
+        for pid in self.processes():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
 
