@@ -23,7 +23,7 @@ class Connection(aiosqlite.Connection):
     def __init__(self, path: str, *, by_key: bool) -> None:
         def connect() -> sqlite3.Connection:
             connection = sqlite3.connect(
-                path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             connection.execute("PRAGMA journal_mode=WAL")
             return connection

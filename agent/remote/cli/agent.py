@@ -211,12 +211,12 @@ class CliAgent(SandboxedAgent):
             await self._relay.close()
 
     async def _explain(self, error: acp.RequestError) -> AgentError:
-        if not self._relay.refusal:
+        if not (refusal := await self._relay.last_refusal()):
             detail = f"{error} {error.data}" if error.data else str(error)
             return CliError(
                 f"{self._program.title} failed: {detail[:1000]}. Check its version and its model."
             )
-        status, said = self._relay.refusal[0], " ".join(self._relay.refusal[1].split())[:400]
+        status, said = refusal[0], " ".join(refusal[1].split())[:400]
         if self._coder and status in (401, 403):
             if is_about_budget(said):
                 return budget_spent(said, status)

@@ -29,6 +29,7 @@ REQUEST_HEADERS = re.compile(
 )
 ANSWER_HEADERS = ("Content-Type", "Retry-After", "X-Should-Retry")
 MAX_REQUESTS = 16
+NOTICE_SECONDS = 2.0
 TIMEOUT = aiohttp.ClientTimeout(total=None, connect=30, sock_read=600)
 
 
@@ -66,6 +67,12 @@ class ModelRelay:
             )
         self.url = f"http://127.0.0.1:{port}"
         self._serving = asyncio.create_task(self._serve(lines))
+
+    async def last_refusal(self) -> tuple[int, str] | None:
+        """Waits a moment if there is none, since a program in the sandbox hears of the relay's end first."""
+        if self._serving and not self.refusal:
+            await asyncio.wait([self._serving], timeout=NOTICE_SECONDS)
+        return self.refusal
 
     async def close(self) -> None:
         if self._serving:

@@ -135,7 +135,8 @@ async def test_a_relay_that_was_killed_is_replaced_at_the_next_prompt(make):
         await agent.sandbox.exec("kill -9 $(grep -la 'class Doorwa[y]' /proc/[0-9]*/cmdline | cut -d/ -f3)")
         try:
             result = await agent.generate("Again")
-        except CliError:  # its end had not been noticed yet
+        except CliError as error:  # its end had not been noticed yet
+            assert "the relay's process in the sandbox has ended" in str(error)
             result = await agent.generate("Again")
         assert result.text == "Two."
 
