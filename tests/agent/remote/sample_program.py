@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import urllib.error
 import urllib.request
 
 TOOLS = [{"name": "Bash", "description": "Runs a command.", "input_schema": {"type": "object"}}]
@@ -76,5 +75,5 @@ for request in map(json.loads, sys.stdin):
             send(id=request["id"], result={})
         elif request["method"] == "session/prompt":
             send(id=request["id"], result=turn(request["params"]["prompt"]))
-    except urllib.error.URLError as error:
+    except OSError as error:
         send(id=request["id"], error={"code": -32603, "message": str(error)})
