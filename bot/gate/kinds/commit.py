@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bot.gate.mutation import Evidence, Fence, Mutation
-from bot.runs.checkout import Checkpoint, Lineage, Plan
+from bot.runs.checkout import Lineage, Plan
 from bot.runs.saved import load_checkpoint, store_checkpoint
 from bot.store.threads import Change, Claim
 from policies.actions import Commit
@@ -21,7 +21,7 @@ class MakeCommit(Mutation):
         return Commit(self.plan.repo, self.plan.branch, self.plan.new, self.message)
 
     async def check(self) -> None:
-        Checkpoint(Lineage.from_json(self.claim.thread.lineage or {})).committed(self.plan, b"")
+        Lineage.from_json(self.claim.thread.lineage or {}).check_commit(self.plan)
 
     async def apply(self, fence: Fence) -> Evidence:
         """It changes only the database, so all of it is in `record`."""

@@ -48,6 +48,11 @@ class Lineage:
         named = (self.base_commit, *self.parents, self.baseline, self.tree, self.remote, self.published)
         return tuple(dict.fromkeys(name for name in named if name))
 
+    def check_commit(self, plan: "Plan") -> None:
+        """Raises unless the plan's commit builds on this, or has been made already."""
+        if self.head != plan.new and (self.branch, self.parents) != (plan.branch, plan.parents):
+            raise CheckoutError("The workspace took in other commits after this was proposed. Publish again.")
+
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "parents": list(self.parents), "conflicts": list(self.conflicts)}
 
@@ -101,8 +106,7 @@ class Checkpoint:
         """After the commit was approved. `bundle` is the proposal's. Repeating it changes nothing."""
         if self.lineage.head == plan.new:
             return self
-        if (self.lineage.branch, self.lineage.parents) != (plan.branch, plan.parents):
-            raise CheckoutError("The workspace took in other commits after this was proposed. Publish again.")
+        self.lineage.check_commit(plan)
         lineage = replace(self.lineage, parents=(plan.new,), baseline=plan.tree, conflicts=())
         # Edits saved after the proposal are only in this checkpoint's own bundle.
         return Checkpoint(lineage, bundle if lineage.tree == plan.tree else bundle + self.bundle)
