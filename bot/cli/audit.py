@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import aclosing
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
@@ -202,11 +203,8 @@ def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -
         if problems := [text for name, text in settings.problems().items() if name.startswith("GITHUB_")]:
             raise ConfigError("\n".join(problems))
         ledger = await Ledger.open(database, settings)
-        github = settings.github_app()
-        try:
+        async with aclosing(settings.github_app()) as github:
             return await reconcile(database, ledger, github, repo=wanted.repo, since=wanted.since)
-        finally:
-            await github.aclose()
 
     report = _with_database(work)
     _print([json.dumps({"agrees": report.agrees, **asdict(report)})] if as_json else report.lines())

@@ -1,15 +1,14 @@
 """Checks of the GitHub App, of each repository, and of the clock that the App's tokens depend on."""
 
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import Mapping
+from contextlib import aclosing
 from email.utils import parsedate_to_datetime
 
 import aiohttp
 
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
-from github_ops.app import GitHubApp
 from github_ops.errors import EmptyRepository, GitHubError
 from github_ops.onboarding import DeviceFlow
 from github_ops.reads import Reads
@@ -37,18 +36,9 @@ def _missing(granted: Mapping[str, str]) -> str:
     )
 
 
-@asynccontextmanager
-async def connected(settings: Settings) -> AsyncIterator[GitHubApp]:
-    app = settings.github_app()
-    try:
-        yield app
-    finally:
-        await app.aclose()
-
-
 async def check_app(settings: Settings) -> list[Check]:
     try:
-        async with connected(settings) as app:
+        async with aclosing(settings.github_app()) as app:
             me = await app.identity()
     except GitHubError as error:
         return [Check.from_error("github app", error, "Check GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY.")]
@@ -64,7 +54,7 @@ async def check_app(settings: Settings) -> list[Check]:
 
 
 async def check_installations(settings: Settings, policy: Policy) -> list[Check]:
-    async with connected(settings) as app:
+    async with aclosing(settings.github_app()) as app:
         if accounts := [each.account for each in await app.installations() if not each.suspended]:
             checks = [Check("github installations", "ok", f"Installed on {', '.join(accounts)}.")]
         else:
@@ -84,7 +74,7 @@ async def check_installations(settings: Settings, policy: Policy) -> list[Check]
 async def check_repository(settings: Settings, repo: str) -> Check:
     name = f"repository {repo}"
     try:
-        async with connected(settings) as app:
+        async with aclosing(settings.github_app()) as app:
             reads = Reads(app)
             if missing := _missing((await app.installation(repo)).permissions):
                 return Check(name, "failed", f"The App's installation lacks {missing}.", _GRANT)

@@ -5,7 +5,7 @@ import secrets
 import tempfile
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from agent.sandboxes import Sandbox, probe_isolation
@@ -14,7 +14,6 @@ from bot.runs.checkout import Checkout
 from bot.sandboxing.backends import make_sandbox
 from bot.sandboxing.egress import Egress
 from bot.setup.checks import Check
-from bot.setup.github import connected
 from bot.slack.text import visible
 from github_ops import Reads, Repositories, check_git
 
@@ -78,7 +77,7 @@ async def check_setup(settings: Settings, policy: Policy, repo: str) -> list[Che
     name, rules, egress = f"setup {repo}", policy.repo(repo), Egress(lambda: policy.network.allow)
     timeout = policy.limits.command_timeout.total_seconds()
     async with (
-        connected(settings) as app,
+        aclosing(settings.github_app()) as app,
         _scratch_folder(settings) as folder,
         _throwaway(settings, policy, folder, egress) as sandbox,
     ):
