@@ -25,7 +25,6 @@ async def concurrent_runs(bench):
                 await asyncio.sleep(0.25)
             assert "Done." in thread.replies[0].content, thread.replies[0].content
 
-        model.delay = 0
         await one_run()  # so that the baseline does not pay for the mirror
         model.delay = 5
         alone = await timed(one_run())

@@ -1,4 +1,4 @@
-"""The verdict, from what Slack and GitHub saw and from the exported receipts."""
+"""The verdict, from what Slack and GitHub saw, the exported receipts, and the watchdog's warning."""
 
 from collections import Counter
 from contextlib import suppress

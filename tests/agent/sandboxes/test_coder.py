@@ -36,8 +36,8 @@ async def test_a_borrowed_workspace_keeps_running_without_our_processes(coder):
     async with CoderSandbox("theirs", workdir="~/my project", env={"A": "b"}) as sandbox:
         await sh(sandbox, f"echo $A > note; setsid {sleeper.command} &")
         await sleeper.reach(sandbox, 1)
-        assert len(list(theirs.processes())) > 0
-    assert (theirs.transitions, list(theirs.processes())) == (["start"], [])
+        assert len(theirs.processes()) > 0
+    assert (theirs.transitions, theirs.processes()) == (["start"], [])
     assert (theirs.home / "my project/note").read_text() == "b\n"
 
 
