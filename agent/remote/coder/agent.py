@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,8 @@ from agent.events import Listener
 from agent.loop import Decision
 from agent.messages import UserMessage, unanswered
 from agent.remote.coder.calls import LATE, OUTPUT_TOOL, Calls
-from agent.remote.coder.run import ChatRun
+from agent.remote.coder.run import ChatRun, halted
+from agent.remote.coder.stop import Stop
 from agent.remote.coder.transcript import Transcript
 from agent.remote.turns import Deadline, WantedOutput, prompt_of
 from agent.result import Result
@@ -58,8 +59,8 @@ class CoderAgent(BaseAgent):
         self._tool_patience, self._reconnect_for = tool_patience, reconnect_for
         self._files: dict[str, bytes] = {}
         self._turn = asyncio.Lock()
-        self._following: ChatRun | None = None
-        self._interrupted = False
+        self._calls: Calls | None = None
+        self._stop = Stop()
 
     @property
     def chat_id(self) -> str | None:
@@ -81,25 +82,26 @@ class CoderAgent(BaseAgent):
 
     async def interrupt(self) -> None:
         """Stops the running turn. Its `generate` returns what there is, with the status `halted`."""
-        self._interrupted = True
-        if self._chat:
-            if following := self._following:
-                following.interrupted = True
-            await self._chat.interrupt()
-            if following:
-                await following.calls.cancel()
+        await self._halt(Chat.interrupt)
 
     async def archive(self) -> None:
         """Ends any turn and archives the chat. The workspace stays."""
-        if self._following:
-            await self.interrupt()
-        if self._chat:
-            await self._chat.archive()
+        await self._halt(Chat.archive)
 
     async def destroy(self) -> None:
         """Stops a turn that this agent is following. The chat and the workspace stay."""
         if self._turn.locked():
             await self.interrupt()
+
+    async def _halt(self, tell_coder: Callable[[Chat], Awaitable[object]]) -> None:
+        self._stop.requested, calls = True, self._calls
+        try:
+            async with self._stop.sending:
+                if self._chat:
+                    await tell_coder(self._chat)
+        finally:
+            if calls:
+                await calls.cancel()  # last, because the caller may be one of them
 
     async def _run(self, job: Job, listener: Listener) -> Result[Any]:
         decided = {unanswered(job.messages)[0].id: job.decision} if job.decision else {}
@@ -115,30 +117,31 @@ class CoderAgent(BaseAgent):
         if self._turn.locked():
             raise ChatError("A chat takes one turn at a time. Await the running one, or use another agent.")
         async with self._turn:
-            self._interrupted = False
+            self._stop.requested = False
             deadline = Deadline(self._timeout, "The Coder Agent")
             # A chat's tools are fixed when it is made, so later turns give their answer as JSON text.
             wanted = WantedOutput(output, None if self._chat else OUTPUT_TOOL) if output else None
             history = await self._prepare(prompt, deadline)
             transcript = Transcript(history, listener, {*self._tools, OUTPUT_TOOL})
-            calls = Calls(self._tools, self._approve, decided, output, listener)
+            self._calls = calls = Calls(self._tools, self._approve, decided, output, listener, self._stop)
             opening = asyncio.create_task(self._open(prompt, wanted))
             try:
                 chat = await asyncio.shield(opening)  # a turn that has begun must be known, to be stopped
-                self._following = ChatRun(
-                    chat, transcript, calls, wanted, deadline, self._tool_patience, self._reconnect_for
-                )
-                if self._interrupted:
-                    await self.interrupt()
-                return await self._following.finish()
+                if not chat:
+                    unsent = [*transcript.messages, *([prompt] if prompt else [])]
+                    return halted(unsent, len(unsent))
+                patience, reconnect_for = self._tool_patience, self._reconnect_for
+                run = ChatRun(chat, transcript, calls, wanted, deadline, patience, reconnect_for, self._stop)
+                return await run.finish()
             except (Unreachable, ChatError):
                 raise  # the turn is over, or out of reach, or someone else's
             except BaseException:
                 with suppress(CoderError):
-                    await (await opening).interrupt()
+                    if chat := await opening:
+                        await chat.interrupt()
                 raise
             finally:
-                self._following = None
+                self._calls = None
                 await calls.cancel()
 
     async def _prepare(self, prompt: UserMessage | None, deadline: Deadline) -> list[Json]:
@@ -161,11 +164,16 @@ class CoderAgent(BaseAgent):
             raise ChatError(f"The chat {self._chat.id} is in a turn. Call `resume()` or `interrupt()` first.")
         return await self._chat.history()
 
-    async def _open(self, prompt: UserMessage | None, wanted: WantedOutput | None) -> Chat:
+    async def _open(self, prompt: UserMessage | None, wanted: WantedOutput | None) -> Chat | None:
+        """The chat to follow. None if a stop came before the prompt was sent."""
         if not prompt:
             if not self._chat:
                 raise ChatError("There is no chat to resume. Give the agent a `chat_id`, or a prompt.")
             return self._chat
+        async with self._stop.sending:
+            return None if self._stop.requested else await self._send(prompt, wanted)
+
+    async def _send(self, prompt: UserMessage, wanted: WantedOutput | None) -> Chat:
         if self._chat:
             organization = Organization(self._coder, (await self._chat.describe())["organization_id"])
             await self._chat.post(await self._content(organization, prompt, wanted))

@@ -15,6 +15,7 @@ from agent.errors import ToolError
 from agent.events import Listener, ToolFinished, ToolStarted
 from agent.loop import Decision, Pause, Refuse, Request
 from agent.messages import Message, ToolCall, ToolResult, UserMessage, storable
+from agent.remote.coder.stop import Stop
 from agent.remote.coder.transcript import calls_in
 from agent.tools.base import Tool, ToolOutput
 from agent.tools.function import problems
@@ -36,9 +37,10 @@ class Calls:
         decided: Mapping[str, Decision],
         output: type[BaseModel] | None,
         listener: Listener,
+        stop: Stop,
     ) -> None:
         self._tools, self._approve, self._decided = tools, approve, decided
-        self._output, self._listener = output, listener
+        self._output, self._listener, self._stop = output, listener, stop
         self._results: dict[str, ToolResult] = {}
         self._taken: set[str] = set()
         self._work: asyncio.Task[None] | None = None
@@ -73,10 +75,11 @@ class Calls:
     async def cancel(self) -> None:
         if self._work:
             self._work.cancel()
-            await asyncio.gather(self._work, return_exceptions=True)
+            # Shielded: when a tool stops its own agent, the work would otherwise cancel itself without end.
+            await asyncio.shield(asyncio.gather(self._work, return_exceptions=True))
 
     def _start(self, calls: Sequence[ToolCall]) -> None:
-        if not self.paused and not (self._work and self._work.cancelled()):
+        if not self.paused and not self._stop.requested:
             new = [call for call in calls if call.id not in self._taken]
             self._taken.update(call.id for call in new)
             self._work = asyncio.create_task(self._run_all(new))
@@ -99,12 +102,16 @@ class Calls:
             self._listener(ToolFinished(call, self._results[call.id]))
 
     async def _run(self, call: ToolCall) -> ToolOutput | None:
+        if self._stop.requested:
+            return None
         if call.name == OUTPUT_TOOL:
             return self._check_output(call)
         if not (tool := self._tools.get(call.name)):
             raise ToolError(f"The tool {call.name!r} is not available any more. Go on without it.")
         request = Request(call.id, call.name, tool.parse(call.arguments))
         decision = self._decided.get(call.id) or await decide(self._approve, request)
+        if self._stop.requested:
+            return None
         if isinstance(decision, Pause):
             self.paused = request
             return None

@@ -1,6 +1,7 @@
 """Following a chat from a message to the end of its turn, across dropped sockets and tool calls."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,14 +9,19 @@ from typing import Any
 from agent.coder.chats import Chat, Json
 from agent.coder.client import budget_spent, is_about_budget
 from agent.coder.errors import ChatError, CoderError, Unreachable
-from agent.messages import ToolCall
+from agent.messages import Message, ToolCall
 from agent.remote.coder.calls import OUTPUT_TOOL, Calls, owed
+from agent.remote.coder.stop import Stop
 from agent.remote.coder.transcript import Transcript, calls_in
 from agent.remote.turns import Deadline, WantedOutput, paused, result_of
 from agent.result import Result
 
 FIRST_DELAY, LONGEST_DELAY = 0.05, 5.0
 DETAIL_WAIT = 5.0  # an `error` status comes before the event that explains it
+
+
+def halted(messages: Sequence[Message], first: int) -> Result[Any]:
+    return result_of(messages, first, status="halted", reason="Interrupted.")
 
 
 @dataclass
@@ -27,22 +33,23 @@ class ChatRun:
     deadline: Deadline
     tool_patience: float
     reconnect_for: float
-    interrupted: bool = False
+    stop: Stop
     _unheard: list[ToolCall] = field(default_factory=list)  # Coder gave up on them before we answered
 
     async def finish(self) -> Result[Any]:
         first = len(self.transcript.messages)
         while True:
             await self._follow_turn()
-            if self.interrupted:
-                return result_of(self.transcript.messages, first, status="halted", reason="Interrupted.")
+            if self.stop.requested:
+                return halted(self.transcript.messages, first)
             waiting, self._unheard = [*self._unheard, *owed(self.transcript.messages)], []
             ending = await self.calls.finish(waiting) or self._conclude(first, waiting)
-            if self.interrupted:
-                continue
-            if isinstance(ending, Result):
-                return ending
-            await self.chat.post([{"type": "text", "text": ending}])
+            async with self.stop.sending:
+                if self.stop.requested:
+                    return halted(self.transcript.messages, first)
+                if isinstance(ending, Result):
+                    return ending
+                await self.chat.post([{"type": "text", "text": ending}])
 
     def _conclude(self, first: int, waiting: list[ToolCall]) -> Result[Any] | str:
         """The result, or the message that asks again for a structured answer."""
@@ -50,7 +57,7 @@ class ChatRun:
         result = result_of(messages, first)
         if self.calls.paused:
             return paused(result, self.calls.paused, [call.id for call in waiting])
-        if not self.output or self.interrupted:
+        if not self.output or self.stop.requested:
             return result
         given = [call.arguments for call in calls_in(messages[first:]).values() if call.name == OUTPUT_TOOL]
         answer = self.output.read([*reversed(given), result.text])
@@ -103,7 +110,9 @@ class ChatRun:
     async def _answer(self, asked: list[ToolCall]) -> None:
         results = await self.calls.answer(asked, self.tool_patience)
         wire = [{"tool_call_id": r.call_id, "output": r.text, "is_error": r.is_error} for r in results]
-        if not self.interrupted and not await self.chat.answer(wire):
+        if self.stop.requested:
+            await self.chat.interrupt()  # Coder would wait for these results if the first interrupt was lost
+        elif not await self.chat.answer(wire):
             self._unheard += [call for call in asked if call not in self._unheard]
 
     def _failure(self, error: Json) -> CoderError:

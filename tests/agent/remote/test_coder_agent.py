@@ -236,6 +236,17 @@ async def test_interrupt_ends_a_wait_for_approval(coder, notify, sent):
     assert ((await running).status, sent) == ("halted", [])
 
 
+async def test_an_approval_that_comes_just_after_an_interrupt_runs_nothing(coder, notify, sent):
+    coder.chats.script = [notifying("a")]
+    asked, approval = asyncio.Event(), asyncio.get_running_loop().create_future()
+    agent = CoderAgent(tools=[notify], approve=lambda request: asked.set() or approval)
+    running = asyncio.create_task(agent.generate("Go"))
+    await asked.wait()
+    approval.set_result(True)
+    await agent.interrupt()
+    assert ((await running).status, sent) == ("halted", [])
+
+
 async def test_closing_the_stream_stops_the_turn_on_the_server(coder):
     coder.chats.script = [Step("Half said.", midway=hang), Step("Next.")]
     agent = CoderAgent()
@@ -269,6 +280,50 @@ async def test_archive_ends_the_turn_and_keeps_even_a_workspace_that_we_made(cod
         with pytest.raises(ChatError, match="is archived"):
             await agent.generate("More")
     assert coder.chats.all[0].archived and coder.workspaces.all[0].transitions == ["start"]
+
+
+@pytest.mark.parametrize("stop", ["interrupt", "archive", "destroy"])
+async def test_a_stop_at_any_instant_halts_the_run_and_leaves_no_turn_running(coder, stop):
+    """Each agent is stopped one pass of the event loop later than the one before it."""
+
+    def answer_badly_then_hang(chat):
+        return Step("No.", previews=False) if len(chat.prompts) == 1 else Step("Half said.", midway=hang)
+
+    async def stopped_after(passes):
+        agent = CoderAgent(timeout=60)
+        running = asyncio.create_task(agent.generate("Count", output=Count))
+        for _ in range(passes):
+            await asyncio.sleep(0)
+        await getattr(agent, stop)()
+        return (await running).status
+
+    instants = range(1, 100)
+    coder.chats.script = [answer_badly_then_hang] * 2 * len(instants)
+    assert set(await asyncio.gather(*map(stopped_after, instants))) == {"halted"}
+    assert {(chat.status, chat.archived) for chat in coder.chats.all} == {("waiting", stop == "archive")}
+
+
+async def test_a_prompt_that_is_interrupted_while_the_workspace_starts_is_never_sent(coder):
+    coder.workspaces.add("app", transition="stop")
+    agent = CoderAgent(workspace="app")
+    running = asyncio.create_task(agent.generate("Go"))
+    await asyncio.sleep(0)
+    await agent.interrupt()
+    result = await running
+    assert (result.status, result.messages, coder.chats.all) == ("halted", (UserMessage("Go"),), [])
+
+
+@pytest.mark.parametrize("stop", ["interrupt", "archive"])
+async def test_a_tool_can_stop_its_own_agent(coder, notify, sent, stop):
+    async def give_up() -> str:
+        """Ends the work."""
+        await getattr(agent, stop)()
+        return "stopped"
+
+    coder.chats.script = [Step(calls=[("give_up", {}), ("notify", {"team": "a"})])]
+    agent = CoderAgent(tools=[give_up, notify])
+    result = await agent.generate("Go")
+    assert (result.status, sent, coder.chats.all[0].archived) == ("halted", [], stop == "archive")
 
 
 async def test_files_and_images_go_with_the_next_prompt_only(coder):
