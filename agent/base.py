@@ -186,7 +186,11 @@ async def settled(value: T | Awaitable[T]) -> T:
 
 async def decide(approve: Approve | None, request: Request) -> Decision:
     """The hook's decision on a call. With no hook, every call runs."""
-    return Allow() if approve is None else _decision(await settled(approve(request)))
+    if approve is None:
+        return Allow()
+    given = await settled(approve(request))
+    await asyncio.sleep(0)  # if the hook cancelled the run, that lands here and not inside the tool
+    return _decision(given)
 
 
 def _decision(given: object) -> Decision:

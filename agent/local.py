@@ -8,11 +8,11 @@ from typing import Any
 from agent.base import Approve, Job, OnStep, listed
 from agent.errors import SandboxLost, ToolError
 from agent.events import Listener
-from agent.loop import Request
+from agent.loop import Halted, Request
 from agent.messages import Message
 from agent.models import Model, resolve_model
 from agent.result import Result
-from agent.sandboxed import SandboxedAgent
+from agent.sandboxed import DESTROYED, SandboxedAgent
 from agent.sandboxes.base import Sandbox
 from agent.skills import load_skills
 from agent.tools import TOOL_NAMES, Tool, ToolOutput, sandbox_tools
@@ -84,7 +84,7 @@ class Agent(SandboxedAgent):
         """Ends the sandbox's processes and the MCP servers, and keeps the files. The next use wakes it."""
         await self._release(self.sandbox.stop)
 
-    async def destroy(self) -> None:
+    async def _destroy(self) -> None:
         await self._release(self.sandbox.destroy)
 
     async def _release(self, end_sandbox: Callable[[], Any]) -> None:
@@ -96,6 +96,9 @@ class Agent(SandboxedAgent):
     async def _run(self, job: Job, listener: Listener) -> Result[Any]:
         turn = LocalTurn(self.model, job, self._rules, self._prepare)
         self._latest = turn.messages
+        return await self._runs.run(self._take(turn, listener)) or turn.result(Halted(DESTROYED))
+
+    async def _take(self, turn: LocalTurn, listener: Listener) -> Result[Any]:
         await self.model.warm()
         tools = list(self._tools.values())
         for connection in self._connections:
@@ -104,6 +107,7 @@ class Agent(SandboxedAgent):
         return await turn.run(by_name(tools), self._instructions, listener)
 
     async def _prepare(self, request: Request) -> None:
+        self._runs.check()
         if request.name in self._in_sandbox:
             await self._wake()
 

@@ -3,13 +3,17 @@
 import asyncio
 import os
 import posixpath
+from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from shlex import quote
 
 from agent.base import BaseAgent
+from agent.cancelling import Haltable, uncut
 from agent.errors import SandboxError
 from agent.sandboxes.base import MAX_DOWNLOAD, Sandbox
+
+DESTROYED = "The agent was destroyed."
 
 
 class SandboxedAgent(BaseAgent):
@@ -18,6 +22,15 @@ class SandboxedAgent(BaseAgent):
             raise TypeError(f"`sandbox` takes an instance such as BubblewrapSandbox(), not {sandbox!r}.")
         self.sandbox = sandbox
         self._cwd = os.fspath(cwd or "")
+        self._runs = Haltable()
+
+    async def destroy(self) -> None:
+        """Halts any run, which would otherwise make a new sandbox, and releases everything."""
+        self._runs.halt()
+        await uncut(self._destroy())
+
+    @abstractmethod
+    async def _destroy(self) -> None: ...
 
     async def upload_files(self, files: Mapping[str, bytes | str | os.PathLike[str]]) -> None:
         """Sandbox paths to contents: bytes, text, or a `Path` to read on this machine."""

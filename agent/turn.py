@@ -61,7 +61,7 @@ class LocalTurn:
         finally:
             if self._running:  # so that carrying on from here does not run it a second time
                 self.messages.append(ToolResult(self._running.id, INTERRUPTED, is_error=True))
-        return self._result(ending)
+        return self.result(ending)
 
     async def append(self, message: Message) -> None:
         self._running = None
@@ -108,7 +108,7 @@ class LocalTurn:
         self._usage += compacted.usage
         return compacted.shrunk
 
-    def _result(self, ending: Ending) -> Result[Any]:
+    def result(self, ending: Ending) -> Result[Any]:
         steps = steps_of(self._added)
         output = self._answer.value if self._answer else None
         text = ending.text if isinstance(ending, Finished) else steps[-1].text if steps else ""

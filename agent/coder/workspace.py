@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
+from agent.cancelling import uncut
 from agent.coder.client import Coder
 from agent.coder.errors import BuildFailed, CoderError, WorkspaceError, WorkspaceTimeout
 from agent.coder.templates import Parameter, creation_fields
@@ -123,16 +124,18 @@ class Workspace:
             fields["ttl_ms"] = self._ttl // timedelta(milliseconds=1)
         self._report(f"being made from the template {self._template}")
         try:
-            made = await self.coder.send(
-                "POST", f"/users/{self.owner}/workspaces", {"name": self.name, **fields}
-            )
+            build = await uncut(self._request_one(fields))  # or we would not know that it is ours to delete
         except CoderError as error:
             if error.status == 409 and (found := await self._settled()):  # someone else was quicker
                 return found
             raise
-        self.id, self.owned = made["id"], True
-        await self._finish(made["latest_build"])
+        await self._finish(build)
         return await self._settled() or self._vanished()
+
+    async def _request_one(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        made = await self.coder.send("POST", f"/users/{self.owner}/workspaces", {"name": self.name, **fields})
+        self.id, self.owned = made["id"], True
+        return dict(made["latest_build"])
 
     async def _build(self, transition: str) -> None:
         try:

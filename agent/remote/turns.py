@@ -9,7 +9,6 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from agent.base import Job
 from agent.errors import OutputError
 from agent.loop import Request
 from agent.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage
@@ -41,9 +40,9 @@ class Deadline:
             self._left -= clock() - began
 
 
-def prompt_of(job: Job, *, fresh: bool) -> UserMessage | None:
+def prompt_of(messages: Sequence[Message], *, fresh: bool) -> UserMessage | None:
     """What to send. The other side keeps the conversation, so only a `fresh` one is told the earlier part."""
-    *earlier, last = job.messages
+    earlier, last = messages[:-1], messages[-1] if messages else None
     if not isinstance(last, UserMessage):
         return None
     if not (fresh and earlier):
@@ -94,6 +93,10 @@ def result_of(messages: Sequence[Message], first: int, **ending: Any) -> Result[
     text = next((step.text for step in reversed(steps) if step.text), "")
     usage = sum((step.usage for step in steps), Usage())
     return replace(Result(text, steps, usage, tuple(messages), None), **ending)
+
+
+def halted(messages: Sequence[Message], first: int, reason: str = "Interrupted.") -> Result[Any]:
+    return result_of(messages, first, status="halted", reason=reason)
 
 
 def paused(result: Result[Any], request: Request, waiting: Collection[str]) -> Result[Any]:

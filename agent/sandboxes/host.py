@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from agent.cancelling import uncut
 from agent.errors import SandboxError
 from agent.sandboxes.child import ChildChannel
 from agent.sandboxes.client import BOOTSTRAP, CommandClient, encode_environment
@@ -55,7 +56,7 @@ class HostSandbox(ServedSandbox):
 
     async def _open(self) -> CommandClient:
         try:
-            await asyncio.to_thread(self._prepare)
+            await uncut(asyncio.to_thread(self._prepare))
             channel = await ChildChannel.launch([sys.executable, *BOOTSTRAP])
         except OSError as error:
             raise SandboxError(f"Cannot start a sandbox in {self._disk.directory}: {error}.") from error
@@ -73,4 +74,4 @@ class HostSandbox(ServedSandbox):
         """Its processes ended with the server, and its disk stays."""
 
     async def _delete(self) -> None:
-        await asyncio.to_thread(self._disk.remove)
+        await uncut(asyncio.to_thread(self._disk.remove))

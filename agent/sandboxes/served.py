@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Self
 
+from agent.cancelling import uncut
 from agent.errors import SandboxError
 from agent.sandboxes.base import DEFAULT_TIMEOUT, MAX_DOWNLOAD, MAX_OUTPUT, ExecResult, Process
 from agent.sandboxes.client import CommandClient
@@ -44,12 +45,12 @@ class ServedSandbox(ABC):
         except BaseException:
             if not existed:
                 with contextlib.suppress(SandboxError):
-                    await self.destroy()
+                    await uncut(self.destroy())
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self.destroy()
+        await uncut(self.destroy())
 
     async def start(self) -> None:
         async with self._transition:

@@ -19,10 +19,11 @@ from agent.remote.cli.lines import JsonLines
 from agent.remote.cli.programs import PROGRAMS, Setting
 from agent.remote.cli.relay import ModelRelay
 from agent.remote.cli.session import Question, Session
+from agent.remote.cli.transcript import Transcript
 from agent.remote.errors import CliError, TurnTimeout
-from agent.remote.turns import Deadline, WantedOutput, paused, prompt_of, result_of
+from agent.remote.turns import Deadline, WantedOutput, halted, paused, prompt_of, result_of
 from agent.result import Result
-from agent.sandboxed import SandboxedAgent
+from agent.sandboxed import DESTROYED, SandboxedAgent
 from agent.sandboxes.base import Sandbox
 
 # Looks in the working folder and, inside a repository, in each folder up to its root.
@@ -83,8 +84,9 @@ class CliAgent(SandboxedAgent):
         self._relay = ModelRelay(self._endpoint)
         self._session: Session | None = None
         self._turn = asyncio.Lock()
+        self._begun: tuple[Transcript, int] | None = None  # where the current run's messages start
 
-    async def destroy(self) -> None:
+    async def _destroy(self) -> None:
         try:
             await self._quit()
         finally:
@@ -96,30 +98,40 @@ class CliAgent(SandboxedAgent):
                 "A CLI agent takes one turn at a time. Await the running one, or use another agent."
             )
         async with self._turn:
-            if not isinstance(job.messages[-1], UserMessage):
-                self._check_paused_at(job)
-            try:
-                return await self._converse(job, listener)
-            except ConnectionError:
-                ending = await self._session.lines.ending() if self._session else "it did not start"
-                await self._quit()
-                raise CliError(
-                    f"{self._program.title} ended unexpectedly ({ending}). Check that Node 22 and the npm "
-                    f"package {self._program.package} are in the sandbox and on its PATH."
+            self._begun = None
+            return await self._runs.run(self._take_turn(job, listener)) or self._destroyed(job)
+
+    def _destroyed(self, job: Job) -> Result[Any]:
+        if not self._begun:
+            return halted(job.messages, len(job.messages), DESTROYED)
+        transcript, first = self._begun
+        return halted(transcript.messages, first, DESTROYED)
+
+    async def _take_turn(self, job: Job, listener: Listener) -> Result[Any]:
+        if not isinstance(job.messages[-1], UserMessage):
+            self._check_paused_at(job)
+        try:
+            return await self._converse(job, listener)
+        except ConnectionError:
+            ending = await self._session.lines.ending() if self._session else "it did not start"
+            await self._quit()
+            raise CliError(
+                f"{self._program.title} ended unexpectedly ({ending}). Check that Node 22 and the npm "
+                f"package {self._program.package} are in the sandbox and on its PATH."
+            ) from None
+        except acp.RequestError as error:
+            raise await self._explain(error) from None
+        except TurnTimeout as error:
+            refusal = self._relay.refusal
+            await self._stop_turn()
+            if refusal:
+                raise TurnTimeout(
+                    f"{error} Its model last answered {refusal[0]}: {refusal[1][:400]}"
                 ) from None
-            except acp.RequestError as error:
-                raise await self._explain(error) from None
-            except TurnTimeout as error:
-                refusal = self._relay.refusal
-                await self._stop_turn()
-                if refusal:
-                    raise TurnTimeout(
-                        f"{error} Its model last answered {refusal[0]}: {refusal[1][:400]}"
-                    ) from None
-                raise
-            except BaseException:
-                await self._stop_turn()
-                raise
+            raise
+        except BaseException:
+            await self._stop_turn()
+            raise
 
     async def _converse(self, job: Job, listener: Listener) -> Result[Any]:
         deadline = Deadline(self._timeout, self._program.title)
@@ -128,10 +140,11 @@ class CliAgent(SandboxedAgent):
             await self._stop_turn()  # a new prompt supersedes a paused call
             if not self._relay.alive:
                 await self._quit()
-        prompt = prompt_of(job, fresh=self._session is None)
+        prompt = prompt_of(job.messages, fresh=self._session is None)
         session = self._session or await self._start(deadline)
         transcript = session.transcript
         transcript.listener, first = listener, len(transcript.messages)
+        self._begun = transcript, first
         if prompt:
             session.prompt(replace(prompt, text=f"{prompt.text}\n\n{wanted.request}") if wanted else prompt)
         decided = {unanswered(job.messages)[0].id: job.decision} if job.decision else {}

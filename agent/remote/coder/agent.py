@@ -5,27 +5,31 @@ import base64
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel
 
 from agent.base import Approve, BaseAgent, Job, listed
+from agent.cancelling import uncut
 from agent.coder.chats import ACTIVE, Chat, Json, Organization, media_type
 from agent.coder.client import Coder
 from agent.coder.errors import ChatError, CoderError, Unreachable
 from agent.coder.workspace import Workspace
 from agent.events import Listener
 from agent.loop import Decision
-from agent.messages import UserMessage, unanswered
+from agent.messages import Message, UserMessage, unanswered
 from agent.remote.coder.calls import LATE, OUTPUT_TOOL, Calls
-from agent.remote.coder.run import ChatRun, halted
+from agent.remote.coder.run import ChatRun
 from agent.remote.coder.stop import Stop
 from agent.remote.coder.transcript import Transcript
-from agent.remote.turns import Deadline, WantedOutput, prompt_of
+from agent.remote.turns import Deadline, WantedOutput, halted, prompt_of
 from agent.result import Result
 from agent.sandboxed import as_bytes
 from agent.tools.base import Tool
 from agent.tools.chosen import OwnTool, by_name
+
+Begin = Callable[[], Awaitable[Chat]]
 
 
 class CoderAgent(BaseAgent):
@@ -59,8 +63,7 @@ class CoderAgent(BaseAgent):
         self._tool_patience, self._reconnect_for = tool_patience, reconnect_for
         self._files: dict[str, bytes] = {}
         self._turn = asyncio.Lock()
-        self._calls: Calls | None = None
-        self._stop = Stop()
+        self._stop = Stop(asyncio.Lock())
 
     @property
     def chat_id(self) -> str | None:
@@ -78,7 +81,7 @@ class CoderAgent(BaseAgent):
         self, *, output: type[BaseModel] | None = None, listener: Listener = lambda event: None
     ) -> Result[Any]:
         """Follows the chat's latest turn from its start to its end, whether or not it is still running."""
-        return await self._converse(None, output, {}, listener)
+        return await self._converse((), output, {}, listener)
 
     async def interrupt(self) -> None:
         """Stops the running turn. Its `generate` returns what there is, with the status `halted`."""
@@ -90,64 +93,86 @@ class CoderAgent(BaseAgent):
 
     async def destroy(self) -> None:
         """Stops a turn that this agent is following. The chat and the workspace stay."""
+        self._stop.request()
         if self._turn.locked():
             await self.interrupt()
 
     async def _halt(self, tell_coder: Callable[[Chat], Awaitable[object]]) -> None:
-        self._stop.requested, calls = True, self._calls
-        try:
+        async def tell() -> None:
             async with self._stop.sending:
                 if self._chat:
                     await tell_coder(self._chat)
-        finally:
-            if calls:
-                await calls.cancel()  # last, because the caller may be one of them
+
+        self._stop.request()
+        await uncut(tell())  # the caller may be a tool, which the request has just cancelled
 
     async def _run(self, job: Job, listener: Listener) -> Result[Any]:
         decided = {unanswered(job.messages)[0].id: job.decision} if job.decision else {}
-        return await self._converse(prompt_of(job, fresh=not self._chat), job.output, decided, listener)
+        return await self._converse(job.messages, job.output, decided, listener)
 
     async def _converse(
         self,
-        prompt: UserMessage | None,
+        given: Sequence[Message],
         output: type[BaseModel] | None,
         decided: Mapping[str, Decision],
         listener: Listener,
     ) -> Result[Any]:
-        if self._turn.locked():
+        if self._turn.locked() and not self._stop.requested:  # one that is stopping is waited for
             raise ChatError("A chat takes one turn at a time. Await the running one, or use another agent.")
+        self._stop = stop = Stop(self._stop.sending)
         async with self._turn:
-            self._stop.requested = False
             deadline = Deadline(self._timeout, "The Coder Agent")
+            prompt = prompt_of(given, fresh=not self._chat)
             # A chat's tools are fixed when it is made, so later turns give their answer as JSON text.
             wanted = WantedOutput(output, None if self._chat else OUTPUT_TOOL) if output else None
-            history = await self._prepare(prompt, deadline)
+            if not (ready := await stop.unless_requested(self._prepare(prompt, wanted, deadline))):
+                return halted(given, len(given))
+            history, begin = ready
             transcript = Transcript(history, listener, {*self._tools, OUTPUT_TOOL})
-            self._calls = calls = Calls(self._tools, self._approve, decided, output, listener, self._stop)
-            opening = asyncio.create_task(self._open(prompt, wanted))
+            calls = Calls(self._tools, self._approve, decided, output, listener, stop)
+            opening = asyncio.create_task(self._open(begin, stop))
             try:
-                chat = await asyncio.shield(opening)  # a turn that has begun must be known, to be stopped
-                if not chat:
-                    unsent = [*transcript.messages, *([prompt] if prompt else [])]
-                    return halted(unsent, len(unsent))
+                if not (chat := await uncut(opening)):  # a turn that has begun must be known, to be stopped
+                    return halted(given, len(given))
                 patience, reconnect_for = self._tool_patience, self._reconnect_for
-                run = ChatRun(chat, transcript, calls, wanted, deadline, patience, reconnect_for, self._stop)
-                return await run.finish()
+                return await ChatRun(
+                    chat, transcript, calls, wanted, deadline, patience, reconnect_for, stop
+                ).finish()
             except (Unreachable, ChatError):
                 raise  # the turn is over, or out of reach, or someone else's
             except BaseException:
+                stop.request()
                 with suppress(CoderError):
-                    if chat := await opening:
-                        await chat.interrupt()
+                    if chat := opening.result():
+                        await uncut(chat.interrupt())
                 raise
             finally:
-                self._calls = None
-                await calls.cancel()
+                stop.request()
+                await calls.ended()
 
-    async def _prepare(self, prompt: UserMessage | None, deadline: Deadline) -> list[Json]:
-        """Makes sure that the run can go ahead, and gives the messages that precede it."""
+    async def _prepare(
+        self, prompt: UserMessage | None, wanted: WantedOutput | None, deadline: Deadline
+    ) -> tuple[list[Json], Begin]:
+        """Everything short of starting the turn: the messages that precede it, and the way to start it."""
         if self._workspace and prompt:
             await self._workspace.ensure()
+        history = await self._history(prompt, deadline)
+        if chat := self._chat:
+            content = None
+            if prompt:
+                organization = Organization(self._coder, (await chat.describe())["organization_id"])
+                content = await self._content(organization, prompt, wanted)
+            return history, partial(self._continue, chat, content)
+        if not prompt:
+            raise ChatError("There is no chat to resume. Give the agent a `chat_id`, or a prompt.")
+        home = self._workspace.organization_id if self._workspace else None
+        organization = await Organization.find(self._coder, self._organization or home)
+        settings = await self._settings(organization, wanted)
+        content = await self._content(organization, prompt, wanted)
+        return history, partial(self._create, organization, content, settings)
+
+    async def _history(self, prompt: UserMessage | None, deadline: Deadline) -> list[Json]:
+        """Raises if the chat cannot take the prompt."""
         if not self._chat:
             return []
         if not prompt:
@@ -164,27 +189,19 @@ class CoderAgent(BaseAgent):
             raise ChatError(f"The chat {self._chat.id} is in a turn. Call `resume()` or `interrupt()` first.")
         return await self._chat.history()
 
-    async def _open(self, prompt: UserMessage | None, wanted: WantedOutput | None) -> Chat | None:
-        """The chat to follow. None if a stop came before the prompt was sent."""
-        if not prompt:
-            if not self._chat:
-                raise ChatError("There is no chat to resume. Give the agent a `chat_id`, or a prompt.")
-            return self._chat
-        async with self._stop.sending:
-            return None if self._stop.requested else await self._send(prompt, wanted)
+    async def _open(self, begin: Begin, stop: Stop) -> Chat | None:
+        async with stop.sending:
+            return None if stop.requested else await begin()
 
-    async def _send(self, prompt: UserMessage, wanted: WantedOutput | None) -> Chat:
-        if self._chat:
-            organization = Organization(self._coder, (await self._chat.describe())["organization_id"])
-            await self._chat.post(await self._content(organization, prompt, wanted))
-        else:
-            home = self._workspace.organization_id if self._workspace else None
-            organization = await Organization.find(self._coder, self._organization or home)
-            settings = await self._settings(organization, wanted)
-            content = await self._content(organization, prompt, wanted)
-            self._chat = await organization.create_chat(content, settings)
-        self._files = {}
+    async def _create(self, organization: Organization, content: list[Json], settings: Json) -> Chat:
+        self._chat, self._files = await organization.create_chat(content, settings), {}
         return self._chat
+
+    async def _continue(self, chat: Chat, content: list[Json] | None) -> Chat:
+        if content is not None:
+            await chat.post(content)
+            self._files = {}
+        return chat
 
     async def _content(
         self, organization: Organization, prompt: UserMessage, wanted: WantedOutput | None

@@ -72,17 +72,16 @@ class Calls:
         ]
         return LATE + json.dumps(results, ensure_ascii=False) if results else None
 
-    async def cancel(self) -> None:
+    async def ended(self) -> None:
+        """After a stop, waits for the call that it cancelled to clean up."""
         if self._work:
-            self._work.cancel()
-            # Shielded: when a tool stops its own agent, the work would otherwise cancel itself without end.
-            await asyncio.shield(asyncio.gather(self._work, return_exceptions=True))
+            await asyncio.gather(self._work, return_exceptions=True)
 
     def _start(self, calls: Sequence[ToolCall]) -> None:
-        if not self.paused and not self._stop.requested:
+        if not self.paused:
             new = [call for call in calls if call.id not in self._taken]
             self._taken.update(call.id for call in new)
-            self._work = asyncio.create_task(self._run_all(new))
+            self._work = asyncio.create_task(self._stop.unless_requested(self._run_all(new)))
 
     async def _wait(self, seconds: float | None) -> None:
         if self._work:
@@ -102,7 +101,7 @@ class Calls:
             self._listener(ToolFinished(call, self._results[call.id]))
 
     async def _run(self, call: ToolCall) -> ToolOutput | None:
-        if self._stop.requested:
+        if self._stop.requested:  # a tool or the hook may have swallowed its cancellation
             return None
         if call.name == OUTPUT_TOOL:
             return self._check_output(call)

@@ -1,7 +1,6 @@
 """Following a chat from a message to the end of its turn, across dropped sockets and tool calls."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,19 +8,15 @@ from typing import Any
 from agent.coder.chats import Chat, Json
 from agent.coder.client import budget_spent, is_about_budget
 from agent.coder.errors import ChatError, CoderError, Unreachable
-from agent.messages import Message, ToolCall
+from agent.messages import ToolCall
 from agent.remote.coder.calls import OUTPUT_TOOL, Calls, owed
 from agent.remote.coder.stop import Stop
 from agent.remote.coder.transcript import Transcript, calls_in
-from agent.remote.turns import Deadline, WantedOutput, paused, result_of
+from agent.remote.turns import Deadline, WantedOutput, halted, paused, result_of
 from agent.result import Result
 
 FIRST_DELAY, LONGEST_DELAY = 0.05, 5.0
 DETAIL_WAIT = 5.0  # an `error` status comes before the event that explains it
-
-
-def halted(messages: Sequence[Message], first: int) -> Result[Any]:
-    return result_of(messages, first, status="halted", reason="Interrupted.")
 
 
 @dataclass

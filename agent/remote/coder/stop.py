@@ -1,12 +1,31 @@
-"""The wish to end a run, shared by everything that could begin new work."""
+"""The wish to end one run, shared by everything in it that could begin new work."""
 
 import asyncio
-from dataclasses import dataclass, field
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from agent.cancelling import Haltable
+
+T = TypeVar("T")
 
 
-@dataclass
 class Stop:
-    """Messages and interrupts both go out under `sending`, so no turn begins behind an interrupt's back."""
+    """A message goes out under `sending`, and only if no stop is requested.
 
-    requested: bool = False
-    sending: asyncio.Lock = field(default_factory=asyncio.Lock)
+    Whoever requests one takes that lock before telling Coder, so no turn begins behind its back.
+    """
+
+    def __init__(self, sending: asyncio.Lock) -> None:
+        self.sending, self.requested = sending, False
+        self._work = Haltable()
+
+    def request(self) -> None:
+        self.requested = True
+        self._work.halt()
+
+    async def unless_requested(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """None if the stop comes before `work` has ended."""
+        if self.requested:
+            work.close()
+            return None
+        return await self._work.run(work)

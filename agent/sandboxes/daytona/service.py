@@ -10,6 +10,7 @@ import daytona
 from daytona import AsyncSandbox
 from daytona_api_client_async import SandboxState
 
+from agent.cancelling import uncut
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes.daytona.errors import FAILURES
 from agent.sandboxes.daytona.session import SessionChannel
@@ -96,8 +97,12 @@ class Service:
         settings = self._settings
         if settings.instance is not None:
             raise SandboxLost(f"Daytona has no sandbox {settings.reference}. Check the id and the API key.")
+        request = asyncio.create_task(self._request_one())
         try:
-            return await self._request_one()
+            return await asyncio.shield(request)
+        except asyncio.CancelledError:
+            await uncut(self._abandon(request))
+            raise
         except (daytona.DaytonaConflictError, daytona.DaytonaConnectionError):
             # Another process made it first, or the answer was lost.
             if found := await self._settled():
@@ -109,6 +114,15 @@ class Service:
                 if (found := await self.find()) and found.state in BROKEN:
                     await found.delete()
             raise
+
+    async def _abandon(self, request: asyncio.Task[AsyncSandbox]) -> None:
+        """Hangs up only once Daytona has a record of the sandbox, so that a delete will find it."""
+        with contextlib.suppress(*FAILURES, SandboxError, TimeoutError):
+            async with asyncio.timeout(REQUEST_TIMEOUT):
+                while not request.done() and not await self.find():
+                    await asyncio.wait([request], timeout=0.25)
+        request.cancel()
+        await asyncio.gather(request, return_exceptions=True)
 
     async def _request_one(self) -> AsyncSandbox:
         settings = self._settings

@@ -146,3 +146,16 @@ async def test_a_bad_token_is_not_taken_for_a_missing_workspace(coder):
     with pytest.raises(BadToken) as raised:
         await Workspace("audit", coder=Coder(token="wrong")).exists()
     assert isinstance(raised.value, SandboxError)
+
+
+async def test_a_workspace_whose_making_was_cancelled_is_still_ours_to_delete(coder):
+    async def cancel_at_the_request(request):
+        if request.method == "POST" and request.path.endswith("/workspaces"):
+            making.cancel()
+
+    coder.before_response = cancel_at_the_request
+    workspace = Workspace("audit", template="python")
+    making = asyncio.create_task(workspace.ensure())
+    await asyncio.wait([making])
+    await workspace.delete()
+    assert making.cancelled() and coder.workspaces.all[0].transitions == ["start", "delete"]

@@ -1,5 +1,6 @@
 """`CliAgent` with a small ACP program in place of Claude Code. test_real_cli_agents.py runs the real ones."""
 
+import asyncio
 import shlex
 from pathlib import Path
 
@@ -166,3 +167,16 @@ def test_a_wrong_program_or_a_missing_key_is_refused_at_once(monkeypatch):
         CliAgent("claude", sandbox=BubblewrapSandbox())
     with pytest.raises(CliError, match="OPENAI_API_KEY"):
         CliAgent("Codex", sandbox=BubblewrapSandbox())
+
+
+@pytest.mark.parametrize("during", ["the start", "the hook"])
+async def test_destroy_halts_the_run(make, during):
+    asked = asyncio.Event()
+    agent = make(bash("true"), approve=lambda request: asked.set() or asyncio.Event().wait())
+    running = asyncio.create_task(agent.generate("Go"))
+    await (asked.wait() if during == "the hook" else asyncio.sleep(0))
+    await agent.destroy()
+    result = await running
+    assert (result.status, result.reason) == ("halted", "The agent was destroyed.")
+    calls = [call.name for step in result.steps for call in step.reply.tool_calls]
+    assert calls == (["execute"] if during == "the hook" else []) and not await agent.sandbox.exists()

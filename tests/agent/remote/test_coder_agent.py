@@ -50,6 +50,19 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
+def hold(coder, ending):
+    """Keeps back the response to a request. Gives two events: it has come, and it may go."""
+    came, go = asyncio.Event(), asyncio.Event()
+
+    async def before_response(request):
+        if request.path.endswith(ending):
+            came.set()
+            await go.wait()
+
+    coder.before_response = before_response
+    return came, go
+
+
 async def collect(stream):
     return [event async for event in stream]
 
@@ -247,6 +260,57 @@ async def test_an_approval_that_comes_just_after_an_interrupt_runs_nothing(coder
     assert ((await running).status, sent) == ("halted", [])
 
 
+async def test_an_approval_that_comes_while_a_cancelled_run_winds_up_runs_nothing(coder, notify, sent):
+    coder.chats.script = [notifying("a")]
+    asked, (came, go) = asyncio.Event(), hold(coder, "/interrupt")
+    agent = CoderAgent(tools=[notify], approve=lambda request: asked.set() or came.wait())
+    running = asyncio.create_task(agent.generate("Go"))
+    await asked.wait()
+    running.cancel()
+    await came.wait()
+    await Coder().me()  # time for a tool to run
+    go.set()
+    await asyncio.wait([running])
+    assert running.cancelled() and sent == []
+
+
+@pytest.mark.parametrize("impatient", ["generate", "interrupt"])
+async def test_a_stop_that_is_itself_cancelled_while_the_chat_is_made_still_ends_the_turn(coder, impatient):
+    coder.chats.script = [Step("Half said.", midway=hang)]
+    came, go = hold(coder, "/chats")
+    agent = CoderAgent()
+    running = asyncio.create_task(agent.generate("Go"))
+    await came.wait()
+    stopping = running if impatient == "generate" else asyncio.create_task(agent.interrupt())
+    for _ in range(3):
+        await asyncio.sleep(0)
+        stopping.cancel()
+    go.set()
+    await asyncio.wait([running, stopping])
+    assert stopping.cancelled() and agent.chat_id and coder.chats.all[0].status != "running"
+
+
+async def test_a_stopped_tool_finishes_its_clean_up_and_the_next_prompt_waits_for_that(coder):
+    story = []
+
+    async def work() -> str:
+        """Works."""
+        try:
+            story.append("began")
+            await hang(None)
+        finally:
+            await until(lambda: coder.chats.all[0].status == "waiting")
+            story.append("cleaned")
+
+    coder.chats.script = [Step(calls=[("work", {})]), Step("Half said.", midway=hang), Step("Next.")]
+    agent = CoderAgent(tools=[work], tool_patience=0.01)
+    running = asyncio.create_task(agent.generate("Go"))
+    await until(lambda: story and coder.chats.all[0].previewed)
+    await agent.interrupt()
+    assert (await agent.generate("Instead")).text == "Next."
+    assert ((await running).status, story) == ("halted", ["began", "cleaned"])
+
+
 async def test_closing_the_stream_stops_the_turn_on_the_server(coder):
     coder.chats.script = [Step("Half said.", midway=hang), Step("Next.")]
     agent = CoderAgent()
@@ -303,11 +367,14 @@ async def test_a_stop_at_any_instant_halts_the_run_and_leaves_no_turn_running(co
     assert {(chat.status, chat.archived) for chat in coder.chats.all} == {("waiting", stop == "archive")}
 
 
-async def test_a_prompt_that_is_interrupted_while_the_workspace_starts_is_never_sent(coder):
+@pytest.mark.parametrize("slow", ["/workspace/app", "/chats/files"])
+async def test_a_prompt_that_is_interrupted_before_it_goes_out_is_dropped_at_once(coder, slow):
     coder.workspaces.add("app", transition="stop")
+    came, _ = hold(coder, slow)
     agent = CoderAgent(workspace="app")
+    agent.attach({"a.txt": "a"})
     running = asyncio.create_task(agent.generate("Go"))
-    await asyncio.sleep(0)
+    await came.wait()
     await agent.interrupt()
     result = await running
     assert (result.status, result.messages, coder.chats.all) == ("halted", (UserMessage("Go"),), [])

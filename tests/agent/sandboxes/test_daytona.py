@@ -227,3 +227,24 @@ async def test_a_failed_clean_up_does_not_hide_why_the_start_failed(daytona):
         async with Agent("openai/gpt-4o", sandbox=sandbox) as agent:
             await agent.upload_files({"a": "b"})
     assert "could not delete" in caught.value.__notes__[0]
+
+
+async def test_a_start_that_is_cancelled_before_daytona_has_a_record_leaves_no_sandbox():
+    looked = asyncio.Event()
+
+    class SlowToRecord(DaytonaStandIn):
+        async def _create(self, request):
+            await request.read()
+            looked.clear()
+            starting.cancel()
+            await looked.wait()
+            return await super()._create(request)
+
+        async def _get(self, request):
+            looked.set()
+            return await super()._get(request)
+
+    async with SlowToRecord() as daytona:
+        starting = asyncio.create_task(DaytonaSandbox(**daytona.options).__aenter__())
+        await asyncio.wait([starting])
+        assert starting.cancelled() and (actions(daytona), daytona.states) == (["create", "delete"], {})

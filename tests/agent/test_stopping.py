@@ -1,0 +1,91 @@
+"""A run that is cancelled or destroyed at an awkward instant runs nothing more and leaves nothing behind."""
+
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from agent import Agent
+from agent.sandboxes import BubblewrapSandbox, HostSandbox
+from bot.demo.standins.model import ModelStandin, call, in_order
+from tests.agent.scripted import model_at
+
+
+@pytest.fixture
+async def make():
+    async with ModelStandin(in_order()) as standin:
+
+        def make(*steps, **options):
+            standin.script = in_order(*steps)
+            return Agent(model_at(standin), **options)
+
+        yield make
+
+
+@pytest.mark.parametrize("caller", ["another task", "the hook", "a tool", "a tool that carries on"])
+async def test_destroy_halts_the_run_and_no_new_sandbox_is_made(make, caller):
+    waiting = asyncio.Event()
+
+    async def approve(request):
+        if request.name == "leave" and caller == "the hook":
+            await agent.destroy()
+        return True
+
+    async def leave() -> str:
+        """Ends the work."""
+        waiting.set()
+        with suppress(asyncio.CancelledError if caller == "a tool that carries on" else ()):
+            await (asyncio.Event().wait() if caller == "another task" else agent.destroy())
+        return "left"
+
+    touch = call("bash", command="touch file")
+    agent = make(touch, call("leave"), touch, "Done.", tools=["bash", leave], approve=approve)
+    running = asyncio.create_task(agent.generate("Go"))
+    if caller == "another task":
+        await waiting.wait()
+        await agent.destroy()
+    result = await running
+    assert (result.status, result.reason) == ("halted", "The agent was destroyed.")
+    assert not result.steps[0].results[0].is_error and not await agent.sandbox.exists()
+
+
+async def test_a_run_that_is_cancelled_as_well_as_destroyed_counts_as_cancelled(make):
+    asked = asyncio.Event()
+    agent = make(call("bash", command="true"), approve=lambda request: asked.set() or asyncio.Event().wait())
+    running = asyncio.create_task(agent.generate("Go"))
+    await asked.wait()
+    running.cancel()
+    await agent.destroy()
+    await asyncio.wait([running])
+    assert running.cancelled()
+
+
+async def test_a_hook_that_cancels_its_run_stops_the_call_that_it_allowed(make):
+    ran = []
+
+    async def note() -> str:
+        """Takes a note."""
+        ran.append("note")
+        return "noted"
+
+    agent = make(call("note"), tools=[note], approve=lambda request: running.cancel())
+    running = asyncio.create_task(agent.generate("Go"))
+    await asyncio.wait([running])
+    assert running.cancelled() and ran == []
+
+
+@pytest.mark.parametrize("kind", [BubblewrapSandbox, HostSandbox])
+async def test_cancelling_again_and_again_cannot_leave_a_sandbox_behind(make, kind, tmp_path):
+    async def work(sandbox):
+        async with make(sandbox=sandbox) as agent:
+            await agent.upload_files({"file": "text"})
+            await asyncio.Event().wait()
+
+    for passes in range(1, 20):
+        running = asyncio.create_task(work(kind(tmp_path / str(passes))))
+        for _ in range(passes):
+            await asyncio.sleep(0)
+        while running.cancel():
+            await asyncio.sleep(0)
+        assert running.cancelled()
+    assert list(tmp_path.iterdir()) == []
