@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar, cast, overload
 
 from pydantic import BaseModel
 
+from agent.cancelling import exit_as_value, raise_exit
 from agent.errors import AgentError
 from agent.events import Event, Listener, Replied, Retrying, TextDelta
 from agent.loop import Allow, Decision, Pause, Refuse, Request
@@ -97,15 +98,17 @@ class BaseAgent(ABC):
         """Like `generate`, as events that end with `Done`. Closing the stream stops the run."""
         events: asyncio.Queue[Event | None] = asyncio.Queue()
         job = _job(prompt, messages, images, output, decision)
-        run = asyncio.create_task(self._run(job, events.put_nowait))
+        work = self._run(job, events.put_nowait)
+        run = asyncio.create_task(exit_as_value(work))
         run.add_done_callback(lambda _: events.put_nowait(None))
         try:
             while (event := await events.get()) is not None:
                 yield event
-            yield Done(run.result())
+            yield Done(raise_exit(run.result()))
         finally:
             run.cancel()
             await asyncio.gather(run, return_exceptions=True)
+            work.close()  # it may never have begun
 
     async def stream_text(self, prompt: str | None = None, **options: Any) -> AsyncGenerator[str, None]:
         """Only the model's words, with a blank line between replies. Takes `stream`'s options."""

@@ -1,8 +1,9 @@
-"""Two departures from plain cancellation: work that must not be cut short, and work that others may end."""
+"""Departures from plain cancellation: work that must not be cut short, and work that others may end."""
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from typing import Any, Generic, TypeVar
 
 from agent.errors import AgentError
 
@@ -25,34 +26,72 @@ async def uncut(work: Awaitable[T]) -> T:
     return task.result()
 
 
+async def exit_as_value(work: Awaitable[T]) -> T | BaseException:
+    """For a task of its own, where an exit would stop the event loop before the caller could clean up."""
+    try:
+        return await work
+    except (KeyboardInterrupt, SystemExit) as error:
+        return error
+
+
+def raise_exit(outcome: T | BaseException) -> T:
+    if isinstance(outcome, BaseException):
+        raise outcome
+    return outcome
+
+
 class Haltable:
     """Work that `halt` ends early, while whoever awaits it carries on."""
 
     def __init__(self) -> None:
-        self._halted: dict[asyncio.Task[Any], bool] = {}
+        self._pieces: set[_Piece[Any]] = set()
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T | None:
         """None if it was halted, even if it then failed for want of something that the halt took away."""
-        caller, task = asyncio.current_task(), asyncio.create_task(work)
-        assert caller
-        cancellations, self._halted[task] = caller.cancelling(), False
+        self._pieces.add(piece := _Piece(work))
         try:
-            return await task
+            outcome = await piece.task
         except (asyncio.CancelledError, AgentError):
-            if self._halted[task] and caller.cancelling() == cancellations:
+            if piece.halted and not piece.caller_cancelled:
                 return None
             raise
         finally:
-            del self._halted[task]
+            self._pieces.remove(piece)
+            work.close()  # it may never have begun
+        return raise_exit(outcome)
 
-    def halt(self) -> None:
-        """Cancels each piece of work just once, so that its own clean-up can finish."""
-        for task, already in self._halted.items():
-            if not already:
-                self._halted[task] = True
-                task.cancel()
+    def halt(self) -> list[asyncio.Task[Any]]:
+        """Cancels each piece just once, so that its own clean-up can finish.
+
+        Gives the tasks that can be waited for: all but those from within which this is called.
+        """
+        for piece in self._pieces:
+            if not (piece.halted or piece.caller_cancelled):
+                piece.task.cancel()
+            piece.halted = True
+        return [piece.task for piece in self._pieces.difference(_within.get())]
 
     def check(self) -> None:
         """Called from within the work, ends it if something swallowed its halt."""
-        if (task := asyncio.current_task()) and self._halted.get(task):
+        if any(piece.halted for piece in self._pieces.intersection(_within.get())):
             raise asyncio.CancelledError
+
+
+class _Piece(Generic[T]):
+    def __init__(self, work: Coroutine[Any, Any, T]) -> None:
+        caller = asyncio.current_task()
+        assert caller
+        self._caller, self._cancellations = caller, caller.cancelling()
+        self.halted = False
+        self.task = asyncio.create_task(self._carry_out(work))
+
+    @property
+    def caller_cancelled(self) -> bool:
+        return self._caller.cancelling() > self._cancellations
+
+    async def _carry_out(self, work: Coroutine[Any, Any, T]) -> T | BaseException:
+        _within.set((*_within.get(), self))
+        return await exit_as_value(work)
+
+
+_within: ContextVar[tuple[_Piece[Any], ...]] = ContextVar("within", default=())

@@ -94,7 +94,7 @@ class Agent(SandboxedAgent):
                 stack.push_async_callback(connection.close)
 
     async def _run(self, job: Job, listener: Listener) -> Result[Any]:
-        turn = LocalTurn(self.model, job, self._rules, self._prepare)
+        turn = LocalTurn(self.model, job, self._rules, self._prepare, self._runs.check)
         self._latest = turn.messages
         return await self._runs.run(self._take(turn, listener)) or turn.result(Halted(DESTROYED))
 
@@ -107,7 +107,6 @@ class Agent(SandboxedAgent):
         return await turn.run(by_name(tools), self._instructions, listener)
 
     async def _prepare(self, request: Request) -> None:
-        self._runs.check()
         if request.name in self._in_sandbox:
             await self._wake()
 

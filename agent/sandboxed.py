@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from shlex import quote
+from typing import Any
 
 from agent.base import BaseAgent
 from agent.cancelling import Haltable, uncut
@@ -14,6 +15,7 @@ from agent.errors import SandboxError
 from agent.sandboxes.base import MAX_DOWNLOAD, Sandbox
 
 DESTROYED = "The agent was destroyed."
+CLEAN_UP_WAIT = 10.0
 
 
 class SandboxedAgent(BaseAgent):
@@ -26,8 +28,12 @@ class SandboxedAgent(BaseAgent):
 
     async def destroy(self) -> None:
         """Halts any run, which would otherwise make a new sandbox, and releases everything."""
-        self._runs.halt()
-        await uncut(self._destroy())
+        await uncut(self._destroy_after(self._runs.halt()))
+
+    async def _destroy_after(self, runs: list[asyncio.Task[Any]]) -> None:
+        if runs:  # a tool's own clean-up may still need the sandbox
+            await asyncio.wait(runs, timeout=CLEAN_UP_WAIT)
+        await self._destroy()
 
     @abstractmethod
     async def _destroy(self) -> None: ...

@@ -28,13 +28,18 @@ class Rules:
 
 
 class LocalTurn:
-    """`prepare` is awaited for each call that is about to run."""
+    """`prepare` is awaited for each call that is about to run. `check` raises if the run must not go on."""
 
     def __init__(
-        self, model: Model, job: Job, rules: Rules, prepare: Callable[[Request], Awaitable[None]]
+        self,
+        model: Model,
+        job: Job,
+        rules: Rules,
+        prepare: Callable[[Request], Awaitable[None]],
+        check: Callable[[], None],
     ) -> None:
         self.messages = list(job.messages)
-        self._model, self._rules, self._prepare = model, rules, prepare
+        self._model, self._rules, self._prepare, self._check = model, rules, prepare, check
         self._answer = FinalAnswer(job.output) if job.output else None
         self._decided = {call.id: job.decision for call in unanswered(job.messages)[:1]}
         self._added: list[Message] = []
@@ -78,6 +83,7 @@ class LocalTurn:
             await settled(self._rules.on_step(steps_of(self.messages[start:])[0]))
 
     async def before_step(self) -> Halted | None:
+        self._check()
         cap, cost = self._rules.max_cost_usd, self._usage.cost_usd
         if self._answer and self._answer.value is not None:
             return Halted("The answer is in.")
@@ -94,10 +100,12 @@ class LocalTurn:
         return None
 
     async def before_tool(self, request: Request) -> Decision:
+        self._check()
         if self._answer and request.name == FINAL_ANSWER:
             return Allow()
         decision = self._decided.get(request.id) or await decide(self._rules.approve, request)
         if isinstance(decision, Allow):
+            self._check()
             await self._prepare(request)
             self._running = request
         return decision

@@ -188,4 +188,5 @@ async def _drain(settings: Settings, advance: Advance, dispatcher: Dispatcher, f
 async def _within(seconds: float, work: Callable[[], Awaitable[None]]) -> None:
     """At shutdown a failure changes nothing: the next start recovers as it would from a crash."""
     with contextlib.suppress(Exception):
-        await asyncio.wait_for(work(), seconds)
+        async with asyncio.timeout(seconds):
+            await work()

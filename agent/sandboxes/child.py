@@ -48,7 +48,8 @@ class ChildChannel:
         self._writer.transport.abort()
         try:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._child.wait(), 2)
+                async with asyncio.timeout(2):
+                    await self._child.wait()
         finally:
             if self._child.returncode is None:
                 with contextlib.suppress(ProcessLookupError):

@@ -83,7 +83,8 @@ class CommandClient:
         client = cls(channel)
         try:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(client._settled.wait(), timeout)
+                async with asyncio.timeout(timeout):
+                    await client._settled.wait()
             if not client._settled.is_set() or not client.alive:
                 said = client._noise.decode(errors="replace").strip() or "it did not answer"
                 raise SandboxError(f"The sandbox's command server did not start: {said}")

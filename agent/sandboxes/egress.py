@@ -80,7 +80,8 @@ class EgressProxy:
         """Handles one connection, in the shape that `asyncio.start_server` takes."""
         with contextlib.closing(writer):
             try:
-                request = Request.parse(await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), HEAD_TIMEOUT))
+                async with asyncio.timeout(HEAD_TIMEOUT):
+                    request = Request.parse(await reader.readuntil(b"\r\n\r\n"))
             except BROKEN as error:
                 cause = error if isinstance(error, ValueError) else "it is incomplete or too long"
                 await _answer((reader, writer), 400, f"The sandbox's proxy cannot use this request: {cause}.")
@@ -142,7 +143,8 @@ class EgressProxy:
         if not self._allow(host, port):
             raise _Refused("it is not an allowed host")
         try:
-            found = [host] if literal(host) else await asyncio.wait_for(self._resolver(host, port), 15)
+            async with asyncio.timeout(15):
+                found = [host] if literal(host) else await self._resolver(host, port)
         except OSError:
             # Behind a company's proxy, often only that proxy can resolve outside names.
             return [host] if hop and "." in host and not host.endswith(".localhost") else []
@@ -228,7 +230,8 @@ async def _answer(near: Streams, status: int, text: str, phrase: str = "") -> No
     with contextlib.suppress(OSError):
         near[1].write(head.encode() + body)
         near[1].write_eof()
-        await asyncio.wait_for(_discard(near[0]), 2)
+        async with asyncio.timeout(2):
+            await _discard(near[0])
 
 
 async def _discard(reader: asyncio.StreamReader) -> None:

@@ -30,7 +30,8 @@ class NetworkProbe:
     async def _blocked(self, client: CommandClient, host: str, port: int) -> bool:
         try:
             if self._chosen:  # a mistyped target is unreachable from anywhere, and proves nothing
-                _, writer = await asyncio.wait_for(asyncio.open_connection(host, port), 10)
+                async with asyncio.timeout(10):
+                    _, writer = await asyncio.open_connection(host, port)
                 writer.close()
             return not await can_reach(client, host, port)
         except (OSError, SandboxError):

@@ -83,7 +83,8 @@ class BotProcess:
         with suppress(ProcessLookupError):
             self._process.terminate()
         try:
-            await asyncio.wait_for(self._process.wait(), 15)
+            async with asyncio.timeout(15):
+                await self._process.wait()
         except TimeoutError:
             self._process.kill()
             await self._process.wait()

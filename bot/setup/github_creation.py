@@ -73,7 +73,8 @@ async def create_app(
             ) from None
         origin = f"http://127.0.0.1:{runner.addresses[0][1]}"
         on_ready(f"{origin}/{state}")
-        return await asyncio.wait_for(created, WAIT_SECONDS)
+        async with asyncio.timeout(WAIT_SECONDS):
+            return await created
     except TimeoutError:
         raise SaysoError("GitHub did not send the App within an hour. Run `sayso init` again.") from None
     finally:

@@ -99,7 +99,8 @@ class ProgressUpdates:
             run_id = next(iter(self._pending))
             self._sending = run_id, asyncio.Event()
             try:
-                await asyncio.wait_for(self._send(run_id, self._pending.pop(run_id)), PATIENCE)
+                async with asyncio.timeout(PATIENCE):
+                    await self._send(run_id, self._pending.pop(run_id))
             except Exception as error:  # the next update makes up for this one
                 if isinstance(error, SlackError) and error.retry_after:
                     self._budget.pause(error.retry_after)

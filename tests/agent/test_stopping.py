@@ -1,12 +1,16 @@
 """A run that is cancelled or destroyed at an awkward instant runs nothing more and leaves nothing behind."""
 
 import asyncio
+import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
 
 from agent import Agent
 from agent.sandboxes import BubblewrapSandbox, HostSandbox
+from agent.sandboxes.child import ChildChannel
+from agent.sandboxes.client import BOOTSTRAP, CommandClient
 from bot.demo.standins.model import ModelStandin, call, in_order
 from tests.agent.scripted import model_at
 
@@ -38,8 +42,7 @@ async def test_destroy_halts_the_run_and_no_new_sandbox_is_made(make, caller):
             await (asyncio.Event().wait() if caller == "another task" else agent.destroy())
         return "left"
 
-    touch = call("bash", command="touch file")
-    agent = make(touch, call("leave"), touch, "Done.", tools=["bash", leave], approve=approve)
+    agent = make(call("bash", command="true"), call("leave"), "Done.", tools=["bash", leave], approve=approve)
     running = asyncio.create_task(agent.generate("Go"))
     if caller == "another task":
         await waiting.wait()
@@ -74,6 +77,54 @@ async def test_a_hook_that_cancels_its_run_stops_the_call_that_it_allowed(make):
     assert running.cancelled() and ran == []
 
 
+@pytest.mark.parametrize("cancelled_first", [False, True])
+async def test_destroy_lets_a_tool_clean_up_in_the_sandbox_first(make, cancelled_first):
+    began, saved = asyncio.Event(), []
+
+    async def work() -> str:
+        """Works."""
+        try:
+            began.set()
+            await asyncio.Event().wait()
+        finally:
+            saved.append(await agent.download_file("draft"))
+
+    async with make(call("work"), tools=[work]) as agent:
+        await agent.upload_files({"draft": "half"})
+        running = asyncio.create_task(agent.generate("Go"))
+        await began.wait()
+        if cancelled_first:
+            running.cancel()
+            await asyncio.sleep(0)
+    await asyncio.wait([running])
+    assert saved == [b"half"] and not await agent.sandbox.exists()
+
+
+@pytest.mark.parametrize("form", ["generate_sync", "stream_sync"])
+def test_a_hook_that_exits_a_script_still_has_its_sandbox_destroyed(tmp_path, form):
+    script = """if True:
+        import sys
+        from agent import Agent
+        from agent.messages import AssistantMessage, ToolCall
+        from agent.sandboxes import HostSandbox
+
+        class NeverAsked:
+            name, context_window, reply = "none", 1000, None
+
+            async def warm(self):
+                pass
+
+        unanswered = [AssistantMessage("", (ToolCall("1", "bash", '{"command": "true"}'),))]
+        with Agent(NeverAsked(), sandbox=HostSandbox(sys.argv[1]), approve=lambda _: sys.exit(3)) as agent:
+            agent.wait(agent.upload_files({"file": "text"}))
+            list(getattr(agent, sys.argv[2])(messages=unanswered))
+    """
+    ended = subprocess.run(
+        [sys.executable, "-c", script, tmp_path / "box", form], capture_output=True, text=True
+    )
+    assert (ended.returncode, ended.stderr, list(tmp_path.iterdir())) == (3, "", [])
+
+
 @pytest.mark.parametrize("kind", [BubblewrapSandbox, HostSandbox])
 async def test_cancelling_again_and_again_cannot_leave_a_sandbox_behind(make, kind, tmp_path):
     async def work(sandbox):
@@ -89,3 +140,25 @@ async def test_cancelling_again_and_again_cannot_leave_a_sandbox_behind(make, ki
             await asyncio.sleep(0)
         assert running.cancelled()
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("passes", range(4))
+async def test_a_cancellation_just_as_the_command_server_answers_is_not_lost(passes):
+    channel, answered = await ChildChannel.launch([sys.executable, *BOOTSTRAP]), asyncio.Event()
+    receive = channel.receive
+
+    async def receive_and_tell():
+        data = await receive()
+        if data.endswith(b"\n") and b"@boot" not in data:
+            answered.set()
+        return data
+
+    channel.receive = receive_and_tell
+    connecting = asyncio.create_task(CommandClient.connect(channel))
+    await answered.wait()
+    for _ in range(passes):
+        await asyncio.sleep(0)
+    in_time = connecting.cancel()
+    await asyncio.wait([connecting])
+    await (channel if connecting.cancelled() else connecting.result()).close()
+    assert connecting.cancelled() == in_time

@@ -130,6 +130,7 @@ class CliAgent(SandboxedAgent):
                 ) from None
             raise
         except BaseException:
+            self._runs.check()  # `destroy` ends the program, so its obedience is not waited for
             await self._stop_turn()
             raise
 

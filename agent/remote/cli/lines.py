@@ -41,14 +41,17 @@ class JsonLines:
 
     async def ending(self) -> str:
         """Why there are no more lines."""
+        if self._failure:
+            return self._failure
         with suppress(TimeoutError):
             try:
-                ended = await asyncio.wait_for(self._process.wait(), 0 if self._failure else 5)
+                async with asyncio.timeout(5):
+                    ended = await self._process.wait()
             except SandboxError as error:
                 return str(error).rstrip(".")
             said = ended.stderr.decode(errors="replace").strip()[-1000:]
             return f"exit code {ended.exit_code}" + (f", {said}" if said else "")
-        return self._failure or "it closed its output"
+        return "it closed its output"
 
     async def _line(self) -> bytes:
         searched = 0

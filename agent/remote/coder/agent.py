@@ -3,8 +3,8 @@
 import asyncio
 import base64
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,7 @@ from agent.tools.base import Tool
 from agent.tools.chosen import OwnTool, by_name
 
 Begin = Callable[[], Awaitable[Chat]]
+STOP_WAIT = 15.0
 
 
 class CoderAgent(BaseAgent):
@@ -117,10 +118,7 @@ class CoderAgent(BaseAgent):
         decided: Mapping[str, Decision],
         listener: Listener,
     ) -> Result[Any]:
-        if self._turn.locked() and not self._stop.requested:  # one that is stopping is waited for
-            raise ChatError("A chat takes one turn at a time. Await the running one, or use another agent.")
-        self._stop = stop = Stop(self._stop.sending)
-        async with self._turn:
+        async with self._only_run() as stop:
             deadline = Deadline(self._timeout, "The Coder Agent")
             prompt = prompt_of(given, fresh=not self._chat)
             # A chat's tools are fixed when it is made, so later turns give their answer as JSON text.
@@ -149,6 +147,22 @@ class CoderAgent(BaseAgent):
             finally:
                 stop.request()
                 await calls.ended()
+
+    @asynccontextmanager
+    async def _only_run(self) -> AsyncIterator[Stop]:
+        """A run that is being stopped is waited for, a while. Any other makes this one fail."""
+        busy = ChatError("A chat takes one turn at a time. Await the running one, or use another agent.")
+        if self._turn.locked() and not self._stop.requested:
+            raise busy
+        self._stop = stop = Stop(self._stop.sending)
+        async with AsyncExitStack() as stack:
+            stack.callback(stop.request)
+            try:
+                async with asyncio.timeout(STOP_WAIT):
+                    await stack.enter_async_context(self._turn)
+            except TimeoutError:
+                raise busy from None
+            yield stop
 
     async def _prepare(
         self, prompt: UserMessage | None, wanted: WantedOutput | None, deadline: Deadline

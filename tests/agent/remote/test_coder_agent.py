@@ -311,6 +311,19 @@ async def test_a_stopped_tool_finishes_its_clean_up_and_the_next_prompt_waits_fo
     assert ((await running).status, story) == ("halted", ["began", "cleaned"])
 
 
+async def test_a_prompt_that_gives_up_waiting_for_a_stopped_turn_does_not_block_the_next(coder):
+    coder.chats.script = [Step("Half said.", midway=hang), Step("Next.")]
+    agent = CoderAgent()
+    running = asyncio.create_task(agent.generate("Go"))
+    await until(lambda: coder.chats.all and coder.chats.all[0].previewed)
+    await agent.interrupt()
+    impatient = asyncio.create_task(agent.generate("Never mind"))
+    await asyncio.sleep(0)
+    impatient.cancel()
+    await asyncio.wait([impatient])
+    assert ((await agent.generate("Instead")).text, (await running).status) == ("Next.", "halted")
+
+
 async def test_closing_the_stream_stops_the_turn_on_the_server(coder):
     coder.chats.script = [Step("Half said.", midway=hang), Step("Next.")]
     agent = CoderAgent()
