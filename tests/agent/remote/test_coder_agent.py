@@ -1,6 +1,7 @@
 import asyncio
 import base64
 from contextlib import aclosing
+from itertools import starmap
 
 import pytest
 from pydantic import BaseModel
@@ -361,22 +362,24 @@ async def test_archive_ends_the_turn_and_keeps_even_a_workspace_that_we_made(cod
 
 @pytest.mark.parametrize("stop", ["interrupt", "archive", "destroy"])
 async def test_a_stop_at_any_instant_halts_the_run_and_leaves_no_turn_running(coder, stop):
-    """Each agent is stopped one pass of the event loop later than the one before it."""
+    """Each agent is stopped one pass of the event loop later, counted from its start or from its chat's."""
 
     def answer_badly_then_hang(chat):
         return Step("No.", previews=False) if len(chat.prompts) == 1 else Step("Half said.", midway=hang)
 
-    async def stopped_after(passes):
+    async def stopped_after(passes, from_the_chat):
         agent = CoderAgent(timeout=60)
         running = asyncio.create_task(agent.generate("Count", output=Count))
+        while from_the_chat and not agent.chat_id and not running.done():
+            await asyncio.sleep(0)
         for _ in range(passes):
             await asyncio.sleep(0)
         await getattr(agent, stop)()
         return (await running).status
 
-    instants = range(1, 100)
+    instants = [(passes, False) for passes in range(1, 50)] + [(passes, True) for passes in range(50)]
     coder.chats.script = [answer_badly_then_hang] * 2 * len(instants)
-    assert set(await asyncio.gather(*map(stopped_after, instants))) == {"halted"}
+    assert set(await asyncio.gather(*starmap(stopped_after, instants))) == {"halted"}
     assert {(chat.status, chat.archived) for chat in coder.chats.all} == {("waiting", stop == "archive")}
 
 
