@@ -51,16 +51,16 @@ async def until(condition):
             await asyncio.sleep(0.01)
 
 
-def hold(coder, ending):
-    """Keeps back the response to a request. Gives two events: it has come, and it may go."""
+def hold(coder, ending, at="before_response"):
+    """Keeps a request back. Gives two events: it has come, and it may go."""
     came, go = asyncio.Event(), asyncio.Event()
 
-    async def before_response(request):
+    async def keep(request):
         if request.path.endswith(ending):
             came.set()
             await go.wait()
 
-    coder.before_response = before_response
+    setattr(coder, at, keep)
     return came, go
 
 
@@ -323,6 +323,20 @@ async def test_a_prompt_that_gives_up_waiting_for_a_stopped_turn_does_not_block_
     impatient.cancel()
     await asyncio.wait([impatient])
     assert ((await agent.generate("Instead")).text, (await running).status) == ("Next.", "halted")
+
+
+async def test_an_interrupt_cannot_overtake_a_follow_up_that_is_on_its_way(coder):
+    coder.chats.script = [Step("No."), Step("Half said.", midway=hang)]
+    came, go = hold(coder, "/messages", at="before_effect")
+    agent = CoderAgent(timeout=30)
+    running = asyncio.create_task(agent.generate("Count", output=Count))
+    await came.wait()
+    stopping = asyncio.create_task(agent.interrupt())
+    for _ in range(3):  # time for an interrupt to get there first
+        await Coder().me()
+    go.set()
+    await stopping
+    assert ((await running).status, len(coder.chats.all[0].prompts)) == ("halted", 2)
 
 
 async def test_closing_the_stream_stops_the_turn_on_the_server(coder):

@@ -22,6 +22,7 @@ class CoderStandin:
         self.requests = []  # (method, path)
         self.outages = 0  # how many of the next requests get a 503
         self.redirect_to = None
+        self.before_effect = None  # awaited with a request that is about to take effect
         self.before_response = None  # awaited with a request that has taken effect
         self.workspaces = Workspaces(Path(root), self.organization)
         self.terminals = Terminals(self.workspaces)
@@ -61,6 +62,8 @@ class CoderStandin:
             raise refusal(404, "Route not found.")
         if "provider" not in request.match_info and request.headers.get("Coder-Session-Token") != self.token:
             raise refusal(401, "You are signed out or your session has expired.")
+        if self.before_effect:
+            await self.before_effect(request)
         response = await handler(request)
         if self.before_response:
             await self.before_response(request)
