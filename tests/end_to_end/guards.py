@@ -8,6 +8,7 @@ import aiohttp
 from aiohttp import web
 
 from bot.demo.standins.loopback import serving
+from tests.changing import paths_under
 from tests.world import REPO, call
 
 
@@ -122,6 +123,6 @@ def curl(where):
 
 async def sandbox_file(world, name):
     """Where the host keeps a file that a sandbox has made."""
-    found = await asyncio.to_thread(lambda: list((world.home / "workspaces").rglob(name)))
-    (path,) = found
+    found = await asyncio.to_thread(paths_under, world.home / "workspaces")
+    (path,) = [path for path in found if path.match(name)]
     return path

@@ -13,6 +13,7 @@ from shlex import quote
 
 import pytest
 
+from tests.changing import contents, paths_under
 from tests.end_to_end.guards import bash, curl, decide_all, results, sandbox_file, site, write
 from tests.world import COLLEAGUE, FIX, PUBLISH, REPO, call
 
@@ -177,9 +178,8 @@ async def test_a_sandbox_can_get_no_credential_and_no_other_threads_files(make_w
     assert len(world.repo.pulls) == 1  # so write tokens have existed too
     assert credentials_in(seen) == []
     assert NEIGHBOUR not in seen
-    disks = [f for f in (world.home / "workspaces").rglob("*") if not f.is_symlink() and f.is_file()]
-    ours = [file for file in disks if "provided" not in file.parts]
-    assert credentials_in("".join(file.read_text(errors="replace") for file in ours)) == []
+    ours = contents(path for path in paths_under(world.home / "workspaces") if "provided" not in path.parts)
+    assert ours and credentials_in(b"".join(ours.values()).decode(errors="replace")) == []
 
     for name, command in commands_of(credentials):
         assert credentials_in(await unconfined(world, command)), name

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from tests.changing import contents
 from tests.end_to_end.guards import links_in
 from tests.world import FIX, PUBLISH
 
@@ -43,7 +44,7 @@ async def test_a_request_is_kept_until_its_author_is_linked_and_the_work_then_na
     for text in (commit, pull.body, card.content):
         assert "@new-dev" in text
         assert f"/archives/{thread.channel}/p{thread.ts.replace('.', '')}" in text
-    assert b"ghu_" not in b"".join(file.read_bytes() for file in world.home.glob("sayso.db*"))
+    assert b"ghu_" not in b"".join(contents(world.home.glob("sayso.db*")).values())
 
     withdrawn = await world.mention("delete add", "Deleted.", user=latecomer)
     await withdrawn.reply()

@@ -1,12 +1,11 @@
 """Stop, Deny and a change of mind, and carrying on after them."""
 
 import asyncio
-import contextlib
 import secrets
-from pathlib import Path
 
 import pytest
 
+from tests.changing import of_each_process
 from tests.world import BYSTANDER, COLLEAGUE, FIX, NO_REPO_CHANNEL, REPO, REQUESTER, Call, Reply, call
 
 
@@ -16,11 +15,7 @@ def unique_sleep():
 
 def sleepers(seconds):
     """How many `sleep` processes have this argument."""
-    found = 0
-    for path in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            found += path.read_bytes() == f"sleep\0{seconds}\0".encode()
-    return found
+    return list(of_each_process("cmdline").values()).count(f"sleep\0{seconds}\0".encode())
 
 
 async def test_stop_kills_the_command_with_its_children_and_the_thread_can_carry_on(world):

@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 
 import pytest
 
+from tests.changing import paths_under
 from tests.faults.databases import folder_of, id_of, inside, query, workspace
 from tests.faults.judge import processes_of
 from tests.world import FIX, NO_REPO_CHANNEL, REPO, call
@@ -30,11 +31,14 @@ def last_result(world):
     config='limits.idle_sleep = "4s"\nretention = {workspaces = "9s", mirrors = "1s", workflows = "1s"}'
 )
 async def test_sleep_and_clean_up_survive_restarts_and_everything_old_is_pruned_but_receipts(world):
+    def repositories():
+        return [path for path in paths_under(world.home / "git") if path.suffix == ".git"]
+
     thread = await world.mention("fix add", FIX, SCRATCH, "Fixed.")
     await thread.reply()
     await world.until(lambda: query(world, "SELECT 1 FROM workflow_status"), "the idle timer to be set")
     await world.kill()
-    assert workspace(thread) == "ready"
+    assert workspace(thread) == "ready" and repositories()
     receipts, used_at = query(world, "SELECT line FROM entries"), workspace(thread, "used_at")
     (first_workflow,) = query(world, "SELECT workflow_uuid FROM workflow_status ORDER BY created_at LIMIT 1")
 
@@ -47,7 +51,7 @@ async def test_sleep_and_clean_up_survive_restarts_and_everything_old_is_pruned_
     await world.until(lambda: workspace(thread) == "absent", "the clean-up")
     assert folder_of(thread) is None
     assert workspace(thread, "used_at") == used_at
-    await world.until(lambda: not list(world.home.glob("git/**/*.git")), "mirror and staging to be pruned")
+    await world.until(lambda: not repositories(), "mirror and staging to be pruned")
     assert first_workflow not in query(world, "SELECT workflow_uuid FROM workflow_status")
     assert receipts and query(world, "SELECT line FROM entries") == receipts
 

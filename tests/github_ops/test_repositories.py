@@ -11,6 +11,7 @@ import pytest
 from bot.demo.standins.clock import until
 from github_ops import BadBundle, BundleLimits, GitError, Operation, Repositories, TooLarge, check_git
 from github_ops.git import bundles
+from tests.changing import contents, paths_under
 from tests.github_ops.fixtures import REPO
 
 LIMITS = BundleLimits(files=100, bytes=100_000)
@@ -93,7 +94,7 @@ async def test_the_token_is_in_no_argument_or_file_and_a_cancelled_git_ends(gith
         return [line for line in listing.splitlines() if f"{repo.url}.git" in line]
 
     assert commands() and not any("ghs_" in line or "Authorization" in line for line in commands())
-    assert not any(b"Authorization" in path.read_bytes() for path in mirror.path.rglob("*") if path.is_file())
+    assert not any(b"Authorization" in data for data in contents(paths_under(mirror.path)).values())
     task.cancel()
     await asyncio.wait([task])
     await until(lambda: not commands(), "git to end")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from tests.changing import of_each_process
 from tests.standins.coder.replies import fields, found, new_id, refusal
 
 UNDER_WAY = {"start": "starting", "stop": "stopping", "delete": "deleting"}
@@ -95,10 +96,7 @@ class Workspace:
             with contextlib.suppress(OSError):
                 found += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
         marks = {f"CODER_AGENT_TOKEN={self.agent_token}".encode(), f"HOME={self.home}".encode()}
-        for environ in Path("/proc").glob("[0-9]*/environ"):
-            with contextlib.suppress(OSError):
-                if marks.intersection(environ.read_bytes().split(b"\0")):
-                    found.append(int(environ.parent.name))
+        found += [pid for pid, env in of_each_process("environ").items() if marks & set(env.split(b"\0"))]
         return [pid for pid in dict.fromkeys(found) if _is_running(pid)]
 
     def power_off(self):
