@@ -18,6 +18,7 @@ from tests.standins.coder.replies import fields, found, new_id, refusal
 UNDER_WAY = {"start": "starting", "stop": "stopping", "delete": "deleting"}
 DONE = {"start": "running", "stop": "stopped", "delete": "deleted"}
 AGENT_STAGES = [("connecting", "created"), ("connected", "starting")]
+PF_EXITING = 0x4
 
 
 @dataclass
@@ -52,8 +53,10 @@ class Build:
 
 
 def _is_running(pid):
+    """An exiting process closes its terminal a moment before it becomes a zombie, and runs nothing more."""
     with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+        flags = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[6])
+        return not flags & PF_EXITING
     return False
 
 
