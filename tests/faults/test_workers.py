@@ -109,7 +109,8 @@ async def test_a_frozen_worker_is_fenced_off_from_a_write_that_it_was_about_to_m
     assert [write.kind for write in world.github.writes] == ["push", "pull_request", "comment"]
     assert len(thread.replies) == 1
 
-    send_to(old)  # it is a worker again
+    await world.until(lambda: name_of(old) in query(world, "SELECT id FROM workers"), "it to join again")
+    send_to(old)
     fresh = await world.mention("hello", "Hello.")
     await fresh.reply()
     assert owner(fresh) is old
