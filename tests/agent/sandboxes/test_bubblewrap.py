@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import os
 import shutil
 import subprocess
@@ -13,6 +12,7 @@ import agent
 from agent.errors import SandboxError
 from agent.sandboxes import BubblewrapSandbox, HostSandbox, ResourceLimits, diagnosis, probe_isolation
 from tests.agent.sandboxes.contract import Sleeper, eventually, sh
+from tests.changing import of_each_process
 
 ROOT = Path(agent.__file__).parent.parent
 
@@ -25,12 +25,8 @@ async def sandbox(tmp_path, monkeypatch):
 
 
 def on_host(sleeper):
-    found = []
-    for folder in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (folder / "cmdline").read_bytes() == f"sleep\0{sleeper.seconds}\0".encode():
-                found.append(folder)
-    return found
+    wanted = f"sleep\0{sleeper.seconds}\0".encode()
+    return [Path(f"/proc/{pid}") for pid, words in of_each_process("cmdline").items() if words == wanted]
 
 
 async def test_the_probe_passes_bubblewrap_and_fails_a_sandbox_without_isolation(sandbox):
