@@ -12,7 +12,7 @@ T = TypeVar("T")
 class Stop:
     """A message goes out under `sending`, and only if no stop is requested.
 
-    Whoever requests one takes that lock before telling Coder, so no turn begins behind its back.
+    A stop from outside the run takes that lock before telling Coder, so no turn begins behind its back.
     """
 
     def __init__(self, sending: asyncio.Lock) -> None:
