@@ -11,6 +11,7 @@ import aiohttp
 from yarl import URL
 
 from agent.coder.errors import BadToken, BudgetSpent, CoderError, NotConfigured, Unreachable
+from agent.proxies import EnvironmentProxy
 
 READ_RETRY_DELAYS = (0.2, 1.0)
 HEARTBEAT = 30.0
@@ -94,7 +95,7 @@ class Coder:
 
     def _session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
-            headers={"Coder-Session-Token": self.token}, middlewares=(self._checked,), trust_env=True
+            headers={"Coder-Session-Token": self.token}, middlewares=(self._checked, EnvironmentProxy())
         )
 
     @asynccontextmanager

@@ -11,7 +11,6 @@ import os
 import weakref
 from collections.abc import AsyncGenerator, Sequence
 from typing import Any
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from pydantic_core import to_json
@@ -23,6 +22,7 @@ from agent.models.catalog import Profile
 from agent.models.failures import Failure
 from agent.models.prompt import Json, render, render_system, render_tools
 from agent.models.transport import Connection
+from agent.proxies import EnvironmentProxy
 from agent.tools.base import ToolSpec
 
 MAX_EVENT = 16 * 1024 * 1024
@@ -50,7 +50,6 @@ class Direct:
         env = os.environ.get
         base = connection.api_base or litellm.api_base or env("OPENAI_BASE_URL") or env("OPENAI_API_BASE")
         self._url = _endpoint(base or "https://api.openai.com/v1")
-        self._proxy = None if proxy_bypass(self._url.host or "") else getproxies().get(self._url.scheme)
         self._ssl = get_ssl_configuration()
         self._headers = {"content-type": "application/json"}
         if key := (connection.api_key or litellm.api_key or env("OPENAI_API_KEY", "")).strip():
@@ -79,12 +78,7 @@ class Direct:
         body = self._body(messages, instructions, tools)
         try:
             async with session.post(
-                self._url,
-                data=body,
-                headers=self._headers,
-                proxy=self._proxy,
-                ssl=self._ssl,
-                allow_redirects=False,
+                self._url, data=body, headers=self._headers, ssl=self._ssl, allow_redirects=False
             ) as response:
                 if response.status != 200:
                     detail = (await _read(response, MAX_ERROR)).decode(errors="replace")
@@ -139,6 +133,7 @@ async def _keep_session() -> AsyncGenerator[aiohttp.ClientSession, None]:
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
         cookie_jar=aiohttp.DummyCookieJar(),
         read_bufsize=MAX_EVENT // 2,
+        middlewares=[EnvironmentProxy()],
     ) as session:
         yield session
 

@@ -42,9 +42,6 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
         wanted = name.startswith(tuple(filter(None, beginnings))) or name.upper() in REACHING_OUT
         if (wanted or (model and name.endswith(PROVIDER_ENDINGS))) and not name.startswith(NEVER):
             kept[name] = value
-    if any(name.upper().endswith("_PROXY") for name in kept):
-        # slack_sdk ignores NO_PROXY, but takes a blank HTTPS_PROXY for none. Others prefer the lower case.
-        kept |= {"HTTPS_PROXY": " ", "https_proxy": kept.get("https_proxy", kept.get("HTTPS_PROXY", ""))}
     direct = ",".join(filter(None, ["127.0.0.1", environ.get("no_proxy"), environ.get("NO_PROXY")]))
     named = {"SAYSO_MODEL": model, "SAYSO_SANDBOX": sandbox, "NO_PROXY": direct, "no_proxy": direct}
     return kept | {name: value for name, value in named.items() if value}

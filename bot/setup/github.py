@@ -7,6 +7,7 @@ from email.utils import parsedate_to_datetime
 
 import aiohttp
 
+from agent.proxies import EnvironmentProxy
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
 from github_ops.errors import EmptyRepository, GitHubError
@@ -98,7 +99,9 @@ async def check_repository(settings: Settings, repo: str) -> Check:
 async def check_clock(settings: Settings) -> list[Check]:
     try:
         async with (
-            aiohttp.ClientSession(trust_env=True, timeout=aiohttp.ClientTimeout(total=15)) as session,
+            aiohttp.ClientSession(
+                middlewares=[EnvironmentProxy()], timeout=aiohttp.ClientTimeout(total=15)
+            ) as session,
             session.head(f"{settings.github_api_url}/") as response,
         ):
             skew = time.time() - parsedate_to_datetime(response.headers["Date"]).timestamp()

@@ -9,6 +9,7 @@ import aiohttp
 from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.web.async_client import AsyncWebClient
 
+from agent.proxies import EnvironmentProxy
 from bot.errors import ConfigError, SaysoError
 from bot.store.tables import Json, Thread
 from policies import Person
@@ -42,7 +43,9 @@ class Slack:
     identity: Identity
 
     def __init__(self, token: str, api_url: str) -> None:
-        self.http = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), trust_env=True)
+        self.http = aiohttp.ClientSession(
+            timeout=aiohttp.ClientTimeout(total=30), middlewares=[EnvironmentProxy()]
+        )
         # The SDK's own retry would send a post twice after a dropped connection.
         self.client = AsyncWebClient(token, base_url=api_url, session=self.http, retry_handlers=[])
         self.client.proxy = None  # the SDK ignores NO_PROXY; the session reads both variables

@@ -7,7 +7,9 @@ import aiohttp
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.errors import SlackApiError
+from yarl import URL
 
+from agent.proxies import proxy_for
 from bot.errors import ConfigError
 
 
@@ -24,6 +26,7 @@ async def socket_mode(app: AsyncApp, app_token: str) -> AsyncIterator[None]:
                 f"Slack did not open a Socket Mode connection ({cause}). Set SLACK_APP_TOKEN to an app-level "
                 "token with the connections:write scope, and turn Socket Mode on in the app's settings."
             ) from error
+        handler.client.proxy = proxy_for(URL(handler.client.wss_uri))  # the SDK's choice ignores NO_PROXY
         await handler.connect_async()  # type: ignore[no-untyped-call]
         yield
     finally:

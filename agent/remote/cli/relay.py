@@ -17,6 +17,7 @@ from typing import Any
 
 import aiohttp
 
+from agent.proxies import EnvironmentProxy
 from agent.remote.cli.lines import JsonLines
 from agent.remote.errors import CliError
 from agent.sandboxes.base import Sandbox
@@ -84,7 +85,7 @@ class ModelRelay:
     async def _serve(self, lines: JsonLines) -> None:
         running: dict[Any, asyncio.Task[None]] = {}
         async with (
-            aiohttp.ClientSession(timeout=TIMEOUT, trust_env=True) as http,
+            aiohttp.ClientSession(timeout=TIMEOUT, middlewares=[EnvironmentProxy()]) as http,
             asyncio.TaskGroup() as group,
         ):
             while request := await lines.receive():

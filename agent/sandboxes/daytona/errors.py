@@ -16,6 +16,10 @@ ADVICE = (
     (daytona.DaytonaTimeoutError, "Try again, or raise start_timeout."),
     (daytona.DaytonaConnectionError, "Check DAYTONA_API_URL and this machine's network."),
 )
+NETRC_CLASH = "Cannot combine AUTHORIZATION header"
+NETRC_ADVICE = (
+    "Daytona's SDK found a password for its host in ~/.netrc. Set NETRC=/dev/null to hide that file."
+)
 FAILURES = (daytona.DaytonaError, aiohttp.ClientError, OSError, pydantic.ValidationError)
 
 
@@ -25,6 +29,8 @@ def explained(doing: str) -> Iterator[None]:
         yield
     except FAILURES as error:
         advice = next((text for kind, text in ADVICE if isinstance(error, kind)), "")
+        if NETRC_CLASH in str(error):
+            advice = NETRC_ADVICE
         raise SandboxError(
             f"Daytona could not {doing}: {str(error).rstrip('.')}. {advice}".strip()
         ) from error

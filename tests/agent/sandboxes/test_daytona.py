@@ -248,3 +248,13 @@ async def test_a_start_that_is_cancelled_before_daytona_has_a_record_leaves_no_s
         starting = asyncio.create_task(DaytonaSandbox(**daytona.options).__aenter__())
         await asyncio.wait([starting])
         assert starting.cancelled() and (actions(daytona), daytona.states) == (["create", "delete"], {})
+
+
+async def test_a_netrc_that_trips_the_sdk_is_named_and_the_advice_works(daytona, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login ada password hunter2\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with pytest.raises(SandboxError, match="NETRC=/dev/null"):
+        await DaytonaSandbox(**daytona.options).start()
+    monkeypatch.setenv("NETRC", "/dev/null")
+    async with DaytonaSandbox(**daytona.options) as sandbox:
+        assert await sh(sandbox, "echo hi") == "hi"

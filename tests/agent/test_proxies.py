@@ -1,0 +1,72 @@
+import os
+
+import aiohttp
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+from yarl import URL
+
+from agent.coder import Coder
+from agent.proxies import EnvironmentProxy, proxy_for
+from tests.standins.proxy import ForwardProxy
+
+SECURE, PLAIN = "http://secure.example:1", "http://plain.example:2"
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy_of_this_machine(monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+async def server():
+    """Answers with the Authorization header that it got."""
+
+    async def answer(request):
+        return web.json_response({"authorization": request.headers.get("Authorization")})
+
+    async with RawTestServer(answer) as server:
+        yield str(server.make_url(""))
+
+
+@pytest.mark.parametrize(
+    ("url", "exempt", "chosen"),
+    [
+        ("https://slack.com/api/", "", SECURE),
+        ("wss://wss.slack.com/link", "", SECURE),
+        ("ws://coder.internal", "", PLAIN),
+        ("wss://wss.slack.com/link", "localhost, .Slack.com", None),
+        ("https://notslack.com", "slack.com", SECURE),
+        ("http://coder.internal:3000", "coder.internal:3000", None),
+        ("http://coder.internal:3001", "coder.internal:3000", PLAIN),
+        ("http://[::1]:8000", "::1", None),
+        ("https://slack.com", "*", None),
+    ],
+)
+def test_the_scheme_picks_the_proxy_and_no_proxy_exempts(monkeypatch, url, exempt, chosen):
+    for name, value in {"HTTPS_PROXY": SECURE, "http_proxy": PLAIN, "NO_PROXY": exempt}.items():
+        monkeypatch.setenv(name, value)
+    assert proxy_for(URL(url)) == chosen
+
+
+@pytest.mark.parametrize("written", ["http://{}", "{}", " http://{}/\r"])
+async def test_a_request_goes_through_the_proxy_with_its_password(monkeypatch, server, written):
+    async with ForwardProxy() as proxy:
+        monkeypatch.setenv("HTTP_PROXY", written.format(proxy.address))
+        assert await Coder(server, "token").me() == {"authorization": None}
+        assert [head.split()[1] for head in proxy.heads] == [f"{server}/api/v2/users/me"]
+
+
+async def test_a_malformed_proxy_is_named_but_not_shown(monkeypatch, server):
+    monkeypatch.setenv("HTTP_PROXY", "http://ada:hunter2@proxy:port")
+    async with aiohttp.ClientSession(middlewares=[EnvironmentProxy()]) as session:
+        with pytest.raises(aiohttp.ClientError, match=r"HTTP_PROXY.*http://HOST:PORT") as raised:
+            await session.get(server)
+    assert "hunter2" not in str(raised.value)
+
+
+async def test_no_password_from_netrc_is_sent(monkeypatch, server, tmp_path):
+    (tmp_path / "netrc").write_text("default login ada password hunter2\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    assert await Coder(server, "token").me() == {"authorization": None}
