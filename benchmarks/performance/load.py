@@ -16,27 +16,27 @@ CARDS = 10_000
 
 
 async def concurrent_runs(bench):
-    runs, steps = bench.size((100, 10), (30, 2))
-    async with InstantModel(steps - 1) as model, bench.world(env=model.env) as world:
-
-        async def one_run():
-            thread = await world.mention("Run true.")
-            while not thread.replies:  # slowly, to leave the processor to the bot
-                await asyncio.sleep(0.25)
-            assert "Done." in thread.replies[0].content, thread.replies[0].content
-
-        await one_run()  # so that the baseline does not pay for the mirror
-        model.delay = 5
-        alone = await timed(one_run())
-        together = await timed(asyncio.gather(*(one_run() for _ in range(runs))))
-        deliveries = world.slack.courier.deliveries
-        late = sum(not d.acked or d.latency > ACK_SECONDS for d in deliveries)
-        slowest = max(d.latency or 0 for d in deliveries)
+    runs, steps, rounds = bench.size((100, 10, 3), (30, 2, 1))
+    alone, together, deliveries = [], [], []
+    for _ in range(rounds):
+        async with InstantModel(steps - 1) as model, bench.world(env=model.env) as world:
+            await _one_run(world)  # so that the baseline does not pay for the mirror
+            model.delay = 5
+            alone.append(await timed(_one_run(world)) / 1000)
+            together.append(await timed(asyncio.gather(*(_one_run(world) for _ in range(runs)))) / 1000)
+            deliveries += world.slack.courier.deliveries
+    late = sum(not d.acked or d.latency > ACK_SECONDS for d in deliveries)
+    slowest = max(d.latency or 0 for d in deliveries)
     note = f"{steps} steps each, to the last reply. Slowest acknowledgement {slowest:.2f} s."
     problem = f"{late} events were acknowledged late." if late else ""
-    return [
-        Row(f"{runs} runs at once, 5 s a step", "s", [together / 1000], [alone / 1000], 1.3, note, problem)
-    ]
+    return [Row(f"{runs} runs at once, 5 s a step", "s", together, alone, 1.3, note, problem)]
+
+
+async def _one_run(world):
+    thread = await world.mention("Run true.")
+    while not thread.replies:  # slowly, to leave the processor to the bot
+        await asyncio.sleep(0.25)
+    assert "Done." in thread.replies[0].content, thread.replies[0].content
 
 
 async def waiting_cards(bench):
