@@ -87,9 +87,8 @@ class Fleet:
             await asyncio.sleep(self._interval)
             try:
                 await self.adopt()
-                late = await self.due(OVERDUE_BEATS * self._interval)
-                if stuck := [job for job in late if job not in busy]:
-                    log.warning("jobs are overdue, and will be queued again", jobs=len(stuck))
+                if stuck := await self.stuck(busy):
+                    log.warning("jobs are overdue, and will be queued again", jobs=len(stuck), first=stuck[0])
                     await self._make_queues()
                     await cancel_dead_workflows(self._threads.worker, stuck)
                     await self.requeue(stuck)
@@ -115,6 +114,12 @@ class Fleet:
             attend = list(await session.scalars(ours.where(Thread.attend_at <= before)))
             advance = list(await session.scalars(ours.where(Thread.advance_at <= before)))
         return [*(("attend", id) for id in attend), *(("advance", id) for id in advance)]
+
+    async def stuck(self, busy: Collection[tuple[Job, str]]) -> list[tuple[Job, str]]:
+        """Those long due that nothing runs. One that ends during the read is still due in its answer."""
+        running = set(busy)
+        late = await self.due(OVERDUE_BEATS * self._interval)
+        return [job for job in late if job not in running and job not in busy]
 
     async def requeue(self, jobs: Collection[tuple[Job, str]]) -> None:
         """For what nothing would start otherwise: after a restart, or a failure inside DBOS."""
