@@ -9,14 +9,6 @@ from yarl import URL
 _CARRIED_BY = {"ws": "http", "wss": "https"}
 
 
-def proxy_for(url: URL) -> str | None:
-    """`HTTPS_PROXY` or `HTTP_PROXY`, unless `NO_PROXY` exempts the host."""
-    proxy = getproxies().get(_CARRIED_BY.get(url.scheme, url.scheme), "").strip()
-    if not proxy or proxy_bypass(f"{url.host_subcomponent}:{url.port}") or proxy_bypass(url.host or ""):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
 class EnvironmentProxy:
     """A session's middleware, in place of `trust_env`.
 
@@ -31,10 +23,30 @@ class EnvironmentProxy:
         self, request: aiohttp.ClientRequest, handler: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         if proxy := self._proxy_for(request.url.origin()):
-            try:
-                request.proxy = URL(proxy)
-            except ValueError:  # the value is not shown: it may hold a password
-                raise aiohttp.InvalidURL(
-                    "HTTPS_PROXY or HTTP_PROXY", "write it as http://HOST:PORT"
-                ) from None
+            # The password is kept out of the address, which aiohttp's errors quote.
+            request.update_proxy(proxy.with_user(None), aiohttp.BasicAuth.from_url(proxy), None)
         return await handler(request)
+
+
+def proxy_for(url: URL) -> URL | None:
+    """`HTTPS_PROXY` or `HTTP_PROXY`, unless `NO_PROXY` exempts the host."""
+    scheme = _CARRIED_BY.get(url.scheme, url.scheme)
+    proxy = getproxies().get(scheme, "").strip()
+    if not proxy or proxy_bypass(f"{url.host_subcomponent}:{url.port}") or proxy_bypass(url.host or ""):
+        return None
+    try:
+        return URL(proxy if "://" in proxy else f"http://{proxy}")
+    except ValueError:  # the value is not shown: it may hold a password
+        raise aiohttp.InvalidURL(f"{scheme.upper()}_PROXY", "write it as http://HOST:PORT") from None
+
+
+def diagnose(error: BaseException) -> str:
+    """Cause and fix, if the proxy or a certificate is what stopped a request. Otherwise empty."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        fix = "Check the password in HTTPS_PROXY." if error.status == 407 else "Have it allow this host."
+        return f"The proxy answered {error.status}. {fix}"
+    if isinstance(error, aiohttp.ClientProxyConnectionError):
+        return f"The proxy at {error.host}:{error.port} cannot be reached. Check HTTPS_PROXY and NO_PROXY."
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        return f"The certificate of {error.host} is not trusted. Set SSL_CERT_FILE to its authority's file."
+    return ""

@@ -22,7 +22,13 @@ from github_ops.errors import (
 RETRY_PAUSES = (0.2, 1.0)
 LONGEST_RATE_LIMIT_WAIT = 3.0
 MAX_PAGES = 1000
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.UnsupportedProtocol)
+_NEVER_SENT = (
+    httpx.ConnectError,
+    httpx.ConnectTimeout,
+    httpx.PoolTimeout,
+    httpx.ProxyError,
+    httpx.UnsupportedProtocol,
+)
 
 
 class Rejected(Refused):
@@ -129,9 +135,8 @@ class Api:
         except RequestError as failure:
             cause = type(failure.exc).__name__
             if isinstance(failure.exc, _NEVER_SENT):
-                error = Unavailable(
-                    f"GitHub could not be reached at {self.url} ({cause}). Check the address and the network."
-                )
+                fix = _way_there(failure.exc)
+                error = Unavailable(f"GitHub could not be reached at {self.url} ({cause}). {fix}")
             else:
                 error = unanswered(f"GitHub's answer was lost ({cause}). {_advice(unanswered)}")
         else:
@@ -139,6 +144,14 @@ class Api:
             return response
         # Raised out here so that it is not chained to an exception that holds the request's headers.
         raise error
+
+
+def _way_there(failure: Exception) -> str:
+    if isinstance(failure, httpx.ProxyError):
+        return f"Check HTTPS_PROXY, which answered {failure}."
+    if "CERTIFICATE_VERIFY_FAILED" in str(failure):
+        return "Set SSL_CERT_FILE to the file of the authority that signed its certificate."
+    return "Check the address, the network and any HTTPS_PROXY."
 
 
 def _advice(kind: type[GitHubError]) -> str:

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import aiohttp
 import yaml
+from yarl import URL
 
+from agent.proxies import diagnose
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
 from bot.slack.api import Slack, SlackError
+from bot.slack.socket import BLOCKED
 
 _NETWORK = "Check this machine's network and SLACK_API_URL."
 
@@ -41,7 +45,7 @@ def _refused(name: str, error: SlackError, fix: str) -> Check:
     detail = (
         f"Slack could not be reached ({error.code})." if error.is_passing else f"Slack says {error.code}."
     )
-    return Check(name, "failed", detail, _NETWORK if error.is_passing else fix)
+    return Check(name, "failed", detail, (error.fix or _NETWORK) if error.is_passing else fix)
 
 
 async def check_bot_token(settings: Settings) -> list[Check]:
@@ -72,13 +76,19 @@ async def check_events(settings: Settings) -> list[Check]:
         return [Check("slack events", "skipped", detail)]
     async with _connected(settings.slack_app_token, settings) as slack:
         try:
-            await slack.read("apps.connections.open")
+            socket = URL((await slack.read("apps.connections.open"))["url"])
         except SlackError as error:
             fix = (
                 "Set SLACK_APP_TOKEN to a token with the connections:write scope, "
                 "from Basic Information > App-Level Tokens."
             )
             return [_refused("slack events", error, fix)]
+        host = socket.origin().with_scheme(socket.scheme.replace("ws", "http"))
+        try:
+            (await slack.http.head(host)).release()  # any answer shows that the way there is open
+        except (aiohttp.ClientError, TimeoutError) as error:
+            detail = f"Slack's socket at {host.host} cannot be reached."
+            return [Check("slack events", "failed", detail, diagnose(error) or BLOCKED)]
     return [Check("slack events", "ok", "Socket Mode accepts the app-level token.")]
 
 

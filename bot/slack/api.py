@@ -9,7 +9,7 @@ import aiohttp
 from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.web.async_client import AsyncWebClient
 
-from agent.proxies import EnvironmentProxy
+from agent.proxies import EnvironmentProxy, diagnose
 from bot.errors import ConfigError, SaysoError
 from bot.store.tables import Json, Thread
 from policies import Person
@@ -22,9 +22,11 @@ _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_tim
 
 
 class SlackError(SaysoError):
-    def __init__(self, method: str, code: str, retry_after: float | None = None, needed: str = "") -> None:
-        fix = f" Add the {needed} scope to the Slack app and reinstall it." if needed else ""
-        super().__init__(f"Slack's {method} failed ({code}).{fix}")
+    def __init__(
+        self, method: str, code: str, retry_after: float | None = None, needed: str = "", *, fix: str = ""
+    ) -> None:
+        self.fix = f"Add the {needed} scope to the Slack app and reinstall it." if needed else fix
+        super().__init__(f"Slack's {method} failed ({code}). {self.fix}".strip())
         self.code = code
         self.retry_after = retry_after
         self.is_passing = retry_after is not None or code in _PASSING
@@ -60,7 +62,7 @@ class Slack:
                 if error.is_passing
                 else "Set SLACK_BOT_TOKEN to the Bot User OAuth Token of the installed app."
             )
-            raise ConfigError(f"{error} {fix}") from error
+            raise ConfigError(str(error) if error.fix else f"{error} {fix}") from error
         self.identity = Identity(
             me["user_id"], me["bot_id"], me["team_id"], me.get("enterprise_id"), me["url"]
         )
@@ -76,7 +78,7 @@ class Slack:
         except SlackApiError as error:
             raise _explain(method, error.response) from error
         except (aiohttp.ClientError, SlackRequestError, TimeoutError, OSError) as error:
-            raise SlackError(method, "unreachable") from error
+            raise SlackError(method, "unreachable", fix=diagnose(error)) from error
         return dict(response.data)  # type: ignore[arg-type]
 
     async def read(self, method: str, **arguments: Any) -> Json:

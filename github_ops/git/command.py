@@ -125,7 +125,7 @@ def _environment(config: Mapping[str, str]) -> dict[str, str]:
     environment = {name: os.environ[name] for name in _INHERITED if name in os.environ} | _ENVIRONMENT
     settings = {**_CONFIG, **config}
     if authorities := os.environ.get("SSL_CERT_FILE"):  # so that git trusts what the API's client trusts
-        settings["http.sslCAInfo"] = authorities
+        settings["http.sslCAInfo"] = settings["http.proxySSLCAInfo"] = authorities
     environment["GIT_CONFIG_COUNT"] = str(len(settings))
     for index, (key, value) in enumerate(settings.items()):
         environment[f"GIT_CONFIG_KEY_{index}"] = key

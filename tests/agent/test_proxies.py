@@ -6,11 +6,11 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from agent.coder import Coder
+from agent.coder import Coder, Unreachable
 from agent.proxies import EnvironmentProxy, proxy_for
-from tests.standins.proxy import ForwardProxy
+from tests.standins.proxy import PASSWORD, ForwardProxy
 
-SECURE, PLAIN = "http://secure.example:1", "http://plain.example:2"
+SECURE, PLAIN = URL("http://secure.example:1"), URL("http://plain.example:2")
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ async def server():
 )
 def test_the_scheme_picks_the_proxy_and_no_proxy_exempts(monkeypatch, url, exempt, chosen):
     for name, value in {"HTTPS_PROXY": SECURE, "http_proxy": PLAIN, "NO_PROXY": exempt}.items():
-        monkeypatch.setenv(name, value)
+        monkeypatch.setenv(name, str(value))
     assert proxy_for(URL(url)) == chosen
 
 
@@ -56,6 +56,16 @@ async def test_a_request_goes_through_the_proxy_with_its_password(monkeypatch, s
         monkeypatch.setenv("HTTP_PROXY", written.format(proxy.address))
         assert await Coder(server, "token").me() == {"authorization": None}
         assert [head.split()[1] for head in proxy.heads] == [f"{server}/api/v2/users/me"]
+
+
+async def test_the_proxys_refusal_does_not_quote_its_password(monkeypatch, server):
+    async with ForwardProxy() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        proxy.blocked_ports.add(URL(server).port)
+        with pytest.raises(Unreachable, match="403") as raised:
+            async with Coder(server.replace("http", "https"), "token").socket("/chats/any/stream"):
+                pass
+    assert PASSWORD[:6] not in str(raised.value)
 
 
 async def test_a_malformed_proxy_is_named_but_not_shown(monkeypatch, server):
