@@ -193,11 +193,13 @@ def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -
     """Compare receipts with what GitHub says the App did. Exits with 1 on a difference."""
     from dataclasses import asdict
 
+    from bot.config import load_for_network
     from bot.receipts import Ledger
     from bot.receipts.reconcile import Report, reconcile
     from bot.receipts.typed import parse_filter
 
     wanted = parse_filter({"repo": repo, "since": since}, "--")
+    load_for_network()
 
     async def work(database: "Database", settings: "Settings") -> Report:
         if problems := [text for name, text in settings.problems().items() if name.startswith("GITHUB_")]:

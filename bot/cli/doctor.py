@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Annotated
 
 import typer
+
+from bot.config import load_for_network
+from bot.errors import ConfigError
 
 
 def doctor(
@@ -19,6 +23,9 @@ def doctor(
     Makes one small model call, and writes nothing to Slack or GitHub. Exits with 1 if a check
     fails, or 2 if the settings or the policy file are wrong.
     """
+    with suppress(ConfigError):  # the first check reports it
+        load_for_network()
+
     from bot.setup.checks import Check
     from bot.setup.doctor import CONFIGURATION, examine
     from bot.setup.terminal import show

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from bot.config import load_for_network
 from bot.config.values import parse_channel, parse_login, parse_repo, parse_user
 from bot.errors import ConfigError
 
@@ -37,6 +38,8 @@ def init(
     for member, _, login in (pair.partition("=") for pair in user or ()):
         member = _parsed("--user, before the =,", parse_user, member)
         users[member] = _parsed("--user, after the =,", parse_login, login)
+
+    load_for_network()
 
     # These take seconds to import, so a mistake above is reported first.
     from bot.setup.terminal import Terminal

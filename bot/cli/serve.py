@@ -3,13 +3,13 @@
 import asyncio
 import signal
 
-from bot.config import Settings, load_settings
+from bot.config import Settings, load_for_network
 from bot.telemetry import configure_logging
 
 
 def serve() -> None:
     """Run the bot: Socket Mode if SLACK_APP_TOKEN is set, else HTTP events. Migrates the database first."""
-    settings = load_settings()
+    settings = load_for_network()
     settings.require_for_serving()
     configure_logging(settings)
     asyncio.run(_until_signalled(settings))

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from bot.config.env_file import read_env_file
 from bot.config.keys import check_app_key, key_file, read_pem
+from bot.config.network import proxy_logins, tidy_network
 from bot.config.problems import config_error, explain
 from bot.config.values import AbsolutePath, Duration, Lowered, Url, clean, closest, names_a_secret, parse_url
 
@@ -23,6 +24,7 @@ ENV_FILE = Path(".env")
 DEFAULT_POLICY_FILE = Path("sayso.toml")
 
 _SHORTEST_SECRET = 8
+_INVALID = "The settings in the environment or .env are not valid:"
 _INIT = "`sayso init` sets it up"
 
 
@@ -237,11 +239,19 @@ def load_settings(environ: Mapping[str, str] | None = None, env_file: Path | Non
         names = {field: name for name, field in VARIABLES.items()}
         problems += [f"{names[str(each['loc'][0])]} {explain(each)}" for each in error.errors()]
     if problems:
-        raise config_error("The settings in the environment or .env are not valid:", problems)
+        raise config_error(_INVALID, problems)
     if environ is None:
         for name, value in in_file.items():
             if value and name not in VARIABLES:
                 os.environ.setdefault(name, value)
+    return settings
+
+
+def load_for_network() -> Settings:
+    """For a command that will connect. Call it before importing aiohttp, which reads SSL_CERT_FILE once."""
+    settings = load_settings()
+    if problems := tidy_network(os.environ):
+        raise config_error(_INVALID, [f"{name} {problem}" for name, problem in problems.items()])
     return settings
 
 
@@ -276,7 +286,7 @@ def _other_secrets(variables: Mapping[str, str]) -> list[str]:
     for name, value in variables.items():
         if name.startswith("OTEL_") and name.endswith("_HEADERS"):
             secrets += [unquote(header.partition("=")[2]).strip() for header in value.split(",")]
-    return secrets
+    return secrets + proxy_logins(variables)
 
 
 def _api_of(server: str) -> str:

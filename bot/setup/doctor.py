@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from dataclasses import replace
 
-from bot.config import Policy, Settings, load_policy, load_settings
+from bot.config import Policy, Settings, load_for_network, load_policy
 from bot.errors import ConfigError
 from bot.setup import extensions, github, sandbox, slack, state
 from bot.setup.checks import EXPLAINED, Check
@@ -17,7 +17,7 @@ CONFIGURATION = ("settings", "policy")  # the names of the checks that read only
 async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
     """The services are checked at once, and reported in a fixed order."""
     try:
-        settings = load_settings()
+        settings = load_for_network()
     except ConfigError as error:
         yield Check("settings", "failed", str(error), "Correct that, then run `sayso doctor` again.")
         return
