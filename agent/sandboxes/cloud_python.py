@@ -21,6 +21,7 @@ class CloudPython:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._provided: set[str] = set()
+        self._misfits: dict[str, str] = {}  # the host's copy failed, and would fail again
         self._lock = asyncio.Lock()
 
     async def command(self, packages: Sequence[str]) -> str:
@@ -40,6 +41,8 @@ class CloudPython:
             await self._run(f'[ -d "$DONE" ] || python3 -c "{IS_INSTALLED}" {package}', folder)
         ).exit_code == 0:
             return
+        if package in self._misfits:
+            raise SandboxError(self._misfits[package])
         if self._sandbox.contained:
             archive, modules = await asyncio.to_thread(_pack, package)
             await self._sandbox.upload(f"{folder}.tgz", archive)
@@ -50,7 +53,10 @@ class CloudPython:
         result = await self._run(f'rm -rf "$NEW"; mkdir -p "$NEW" && {install} && mv "$NEW" "$DONE"', folder)
         if result.exit_code:
             cause = result.stderr.decode(errors="replace").strip().rpartition("\n")[2] or "it took too long"
-            raise SandboxError(f"Cannot provide {package} in the sandbox ({cause}). Add it to the image.")
+            problem = f"Cannot provide {package} in the sandbox ({cause}). Add it to the image."
+            if self._sandbox.contained and b"Traceback" in result.stderr:
+                self._misfits[package] = problem
+            raise SandboxError(problem)
 
     async def _run(self, script: str, folder: str) -> ExecResult:
         env = {"DONE": folder, "NEW": f"{folder}.partial"}

@@ -10,7 +10,7 @@ from agent.errors import SkillError, ToolError
 from agent.sandboxes.base import Sandbox
 from agent.skills.files import Skill, read_skills
 from agent.tools import Tool, ToolOutput, function_tool
-from agent.tools.builtin import PYTHON_PACKAGES
+from agent.tools.builtin import python_with_packages
 
 BUILTIN = Path(__file__).parent / "builtin"
 BUILTIN_NAMES = ("xlsx",)
@@ -47,8 +47,9 @@ class Skills:
                 )
             text = skill.text
             if not has_python_tool and "`python` tool" in text:
-                python = await sandbox.python_command(PYTHON_PACKAGES)
+                python, missing = await python_with_packages(sandbox)
                 text += f"\n\nYou have no `python` tool. In bash, `{python}` runs a Python with its packages."
+                text += "".join(f" It lacks {package}: {error}" for package, error in missing.items())
             if not skill.files:
                 return ToolOutput(text)
             folder = f"{sandbox.tmpdir}/skills/{skill.name}"

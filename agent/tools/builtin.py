@@ -45,6 +45,21 @@ def sandbox_tools(
     return {name: function_tool(getattr(tools, name)) for name in chosen}
 
 
+async def python_with_packages(sandbox: Sandbox) -> tuple[str, dict[str, SandboxError]]:
+    """The command, and why it lacks each package that the sandbox could not be given."""
+    python, missing = "python3", {}
+    provided: list[str] = []
+    for package in PYTHON_PACKAGES:
+        try:
+            python = await sandbox.python_command([*provided, package])
+            provided.append(package)
+        except SandboxLost:
+            raise
+        except SandboxError as error:
+            missing[package] = error
+    return python, missing
+
+
 class _Builtin:
     def __init__(self, sandbox: Sandbox, cwd: str | None, max_timeout: float) -> None:
         self._sandbox, self._enter, self._max_timeout = sandbox, enter(cwd), max_timeout
@@ -63,15 +78,12 @@ class _Builtin:
         Each call is a new process. It has openpyxl, matplotlib and formualizer, and not the project's
         own dependencies: use bash for those.
         """
-        try:
-            python = await self._sandbox.python_command(PYTHON_PACKAGES)
-        except SandboxLost:
-            raise
-        except SandboxError as error:
-            output = await self._command(f"python3 -u - <<< {quote(code)}", timeout)
-            note = f"\n[This ran without {', '.join(PYTHON_PACKAGES)}: {error}]" if output.is_error else ""
-            return ToolOutput(output.text + note, output.is_error, output.facts)
-        return await self._command(f"export MPLBACKEND=Agg; {python} -u - <<< {quote(code)}", timeout)
+        python, missing = await python_with_packages(self._sandbox)
+        output = await self._command(f"export MPLBACKEND=Agg; {python} -u - <<< {quote(code)}", timeout)
+        notes = [
+            f"\n[This ran without {name}: {error}]" for name, error in missing.items() if output.is_error
+        ]
+        return ToolOutput(output.text + "".join(notes), output.is_error, output.facts)
 
     async def read(
         self,

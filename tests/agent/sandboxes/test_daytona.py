@@ -9,6 +9,7 @@ import pytest
 from agent import Agent
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes import DaytonaSandbox
+from agent.tools import sandbox_tools
 from bot.demo.standins.model import ModelStandin, call, in_order
 from tests.agent.sandboxes.contract import SandboxContract, Sleeper, sh
 from tests.agent.scripted import model_at
@@ -159,6 +160,26 @@ async def test_with_no_network_packages_come_from_the_host(daytona):
         assert await sh(sandbox, f"{python} -c 'import et_xmlfile as m; print(m.__name__)'") == "et_xmlfile"
         with pytest.raises(SandboxError, match="no-such-package"):
             await sandbox.python_command(["no-such-package"])
+
+
+async def test_a_package_that_does_not_run_there_is_sent_once_and_costs_no_other(
+    daytona, tmp_path, monkeypatch
+):
+    for name, text in {
+        "misfit/__init__.py": "open('/tmp/tried', 'a').write('x'); import built_for_another_python",
+        "misfit-1.dist-info/METADATA": "Metadata-Version: 2.1\nName: misfit\nVersion: 1\n",
+        "misfit-1.dist-info/RECORD": "misfit/__init__.py,,\n",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("agent.tools.builtin.PYTHON_PACKAGES", ("misfit", "et_xmlfile"))
+    async with DaytonaSandbox(**daytona.options) as sandbox:
+        python = sandbox_tools(sandbox)["python"]
+        assert (await python.run({"code": "import et_xmlfile; print('here')"})).text.strip() == "here"
+        failed = await python.run({"code": "import misfit"})
+        assert "ran without misfit" in failed.text and "built_for_another_python" in failed.text
+        assert await sh(sandbox, "cat /tmp/tried") == "x"
 
 
 @pytest.mark.slow
