@@ -6,6 +6,8 @@ import socket
 from collections.abc import Sequence
 from typing import Self
 
+from agent.cancelling import uncut
+
 
 class ChildChannel:
     """The child's three standard streams are one socket, which, unlike a pipe, /proc cannot reopen."""
@@ -17,6 +19,16 @@ class ChildChannel:
 
     @classmethod
     async def launch(cls, argv: Sequence[str], *, pass_fds: Sequence[int] = ()) -> Self:
+        launching = asyncio.create_task(cls._launch(argv, pass_fds))
+        try:
+            return await uncut(launching)
+        except asyncio.CancelledError:
+            if not launching.cancelled() and not launching.exception():
+                await launching.result().close()
+            raise
+
+    @classmethod
+    async def _launch(cls, argv: Sequence[str], pass_fds: Sequence[int]) -> Self:
         ours, theirs = socket.socketpair()
         with theirs:
             reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 20)
@@ -45,7 +57,11 @@ class ChildChannel:
         return await self._reader.read(1 << 18)
 
     async def close(self) -> None:
+        """Never kills early: bubblewrap, killed as it sets up, leaves a process behind."""
         self._writer.transport.abort()
+        await uncut(self._end())
+
+    async def _end(self) -> None:
         try:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(2):

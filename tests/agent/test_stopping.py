@@ -162,3 +162,23 @@ async def test_a_cancellation_just_as_the_command_server_answers_is_not_lost(pas
     await asyncio.wait([connecting])
     await (channel if connecting.cancelled() else connecting.result()).close()
     assert connecting.cancelled() == in_time
+
+
+async def test_a_cancelled_launch_or_close_lets_the_child_end_by_itself(tmp_path, monkeypatch):
+    """Killed while it sets up, bubblewrap leaves a process that waits for ever."""
+    children, popen = [], subprocess.Popen
+    monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: children.append(popen(*a, **k)) or children[-1])
+
+    async def work():
+        channel = await ChildChannel.launch(
+            ["/bin/sh", "-c", 'read -r line; echo >>"$0"', str(tmp_path / "ends")]
+        )
+        await channel.close()
+
+    for passes in range(1, 20):
+        running = asyncio.create_task(work())
+        for _ in range(passes):
+            await asyncio.sleep(0)
+        while running.cancel():
+            await asyncio.sleep(0)
+    assert (tmp_path / "ends").read_text() == "\n" * len(children)
