@@ -1,6 +1,5 @@
 """Requests to GitHub over one pool of connections. Reads are retried; writes never are."""
 
-import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import Any
@@ -9,6 +8,7 @@ import httpx
 from githubkit import GitHubCore
 from githubkit.exception import RateLimitExceeded, RequestError, RequestFailed
 
+from github_ops import retries
 from github_ops.errors import (
     BadCredentials,
     GitHubError,
@@ -19,8 +19,6 @@ from github_ops.errors import (
     Uncertain,
 )
 
-RETRY_PAUSES = (0.2, 1.0)
-LONGEST_RATE_LIMIT_WAIT = 3.0
 MAX_PAGES = 1000
 _NEVER_SENT = (
     httpx.ConnectError,
@@ -111,16 +109,7 @@ class Api:
         return _json(response, Uncertain)
 
     async def repeatable(self, method: str, path: str, bearer: str | None, **options: Any) -> httpx.Response:
-        for pause in RETRY_PAUSES:
-            try:
-                return await self._send(method, path, bearer, Unavailable, **options)
-            except Unavailable:
-                await asyncio.sleep(pause)
-            except RateLimited as limit:
-                if limit.retry_after > LONGEST_RATE_LIMIT_WAIT:
-                    raise
-                await asyncio.sleep(max(pause, limit.retry_after))
-        return await self._send(method, path, bearer, Unavailable, **options)
+        return await retries.after_outages()(self._send, method, path, bearer, Unavailable, **options)
 
     async def _send(
         self, method: str, path: str, bearer: str | None, unanswered: type[GitHubError], **options: Any

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 from pathlib import Path
 
-from github_ops.api import RETRY_PAUSES
+from github_ops import retries
 from github_ops.errors import GitError, HistoryLost
 from github_ops.git import folders, remote
 from github_ops.git.command import Git, make_bare
@@ -47,7 +47,7 @@ class Mirror:
         async with self._queue, folders.locked(self._lock_file) as lock:
             if wanted := [f"{c}:refs/pins/{c}" for c in dict.fromkeys(commits) if not self.has(c)]:
                 packs = await asyncio.to_thread(self._sweep)
-                await self._fetch(token, wanted, lock)
+                await retries.after_outages()(self._fetch, token, wanted, lock)
                 if packs >= _MOST_PACKS:
                     await self._git.run("repack", "-dqn", "--geometric=2", config=_CONFIG, keep_open=[lock])
 
@@ -64,29 +64,24 @@ class Mirror:
             return True
 
     async def _fetch(self, token: Token, refspecs: list[str], lock: int) -> None:
-        for pause in (*RETRY_PAUSES, None):
-            done = await self._git.run(
-                *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
-                *(token.git_url, *refspecs),
-                config=_CONFIG | token.git_config(),
-                ok=None,
-                timeout=FETCH_TIMEOUT,
-                keep_open=[lock],
+        done = await self._git.run(
+            *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
+            *(token.git_url, *refspecs),
+            config=_CONFIG | token.git_config(),
+            ok=None,
+            timeout=FETCH_TIMEOUT,
+            keep_open=[lock],
+        )
+        if done.code == 0:
+            return
+        if "not our ref" in done.stderr or "unadvertised object" in done.stderr:
+            raise HistoryLost(
+                f"GitHub no longer has the commit of {token.repo} that this work builds on, "
+                "which a force-push removed. Push that commit to any branch, or start a new thread."
             )
-            if done.code == 0:
-                return
-            if "not our ref" in done.stderr or "unadvertised object" in done.stderr:
-                raise HistoryLost(
-                    f"GitHub no longer has the commit of {token.repo} that this work builds on, "
-                    "which a force-push removed. Push that commit to any branch, or start a new thread."
-                )
-            if "No space left" in done.stderr:
-                raise GitError(f"The disk is too full to hold a copy of {token.repo}. Free some space.")
-            if refused := remote.refusal(token, done.stderr):
-                raise refused
-            if pause is None:
-                raise remote.unavailable(token, done.stderr)
-            await asyncio.sleep(pause)
+        if "No space left" in done.stderr:
+            raise GitError(f"The disk is too full to hold a copy of {token.repo}. Free some space.")
+        raise remote.refusal(token, done.stderr) or remote.unavailable(token, done.stderr)
 
     def _make(self) -> str:
         if made := folders.read_seal(self.path):

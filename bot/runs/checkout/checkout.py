@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import webencodings
+
 from agent.sandboxes.base import Sandbox
 from bot.runs.checkout import merges
 from bot.runs.checkout.host import Host
@@ -146,8 +148,7 @@ class Checkout:
         if found is None:
             return None
         name, data = found
-        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-        text = data[:max_bytes].decode(encoding, errors="replace").replace("\r\n", "\n").replace("\0", "")
+        text = webencodings.decode(data[:max_bytes], "utf-8")[0].replace("\r\n", "\n").replace("\0", "")
         return name, text if len(data) <= max_bytes else f"{text}\n[cut at {max_bytes:,} bytes]"
 
     async def instructions(self, state: Checkpoint) -> tuple[str, str] | None:
