@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from agent.sandboxes.coder import CoderSandbox
     from agent.sandboxes.daytona import DaytonaSandbox
     from agent.sandboxes.egress import Attempt, EgressProxy
+    from agent.sandboxes.egress.upstream import Upstream
     from agent.sandboxes.host import HostSandbox
     from agent.sandboxes.isolation import Finding, probe_isolation
     from agent.sandboxes.limits import ResourceLimits
-    from agent.sandboxes.upstream import Upstream
 
 __all__ = [
     "Attempt",
@@ -40,7 +40,7 @@ _MODULES = {
     "Finding": "isolation",
     "HostSandbox": "host",
     "ResourceLimits": "limits",
-    "Upstream": "upstream",
+    "Upstream": "egress",
     "probe_isolation": "isolation",
 }
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from agent.cancelling import uncut
 from agent.errors import SandboxError
-from agent.sandboxes.child import ChildChannel
-from agent.sandboxes.client import BOOTSTRAP, CommandClient, encode_environment
+from agent.sandboxes.bubblewrap.filesystem import GIT_CONFIG, provide_basics
 from agent.sandboxes.disk import Disk
-from agent.sandboxes.filesystem import GIT_CONFIG, provide_basics
 from agent.sandboxes.host_python import distributions
 from agent.sandboxes.served import ServedSandbox
+from agent.sandboxes.server.child import ChildChannel
+from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
 
 
 class HostSandbox(ServedSandbox):

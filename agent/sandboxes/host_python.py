@@ -14,8 +14,8 @@ from importlib import metadata
 from pathlib import Path
 
 from agent.errors import SandboxError
+from agent.sandboxes.bubblewrap.filesystem import PROVIDED
 from agent.sandboxes.disk import Disk, make_readable_folder
-from agent.sandboxes.filesystem import PROVIDED
 
 LAUNCHER = f"{PROVIDED}/python/run"
 NOT_LENT = ("site-packages", "dist-packages", "test", "idlelib", "ensurepip", "lib2to3", "turtledemo")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from agent.errors import SandboxError
 from agent.sandboxes.base import Sandbox
-from agent.sandboxes.client import CommandClient
+from agent.sandboxes.server.client import CommandClient
 
 CONNECT = """
 import socket, sys

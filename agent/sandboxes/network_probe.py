@@ -3,9 +3,9 @@
 import asyncio
 
 from agent.errors import SandboxError
-from agent.sandboxes.addresses import parse_authority
-from agent.sandboxes.client import CommandClient
+from agent.sandboxes.egress.addresses import parse_authority
 from agent.sandboxes.isolation import can_reach
+from agent.sandboxes.server.client import CommandClient
 
 # The tiers that ignore the block leave registries and Git hosts open. The address needs no DNS.
 DEFAULT_TARGETS = "pypi.org:443,github.com:443,1.1.1.1:443"

@@ -11,7 +11,7 @@ from typing import Self
 from agent.cancelling import uncut
 from agent.errors import SandboxError
 from agent.sandboxes.base import DEFAULT_TIMEOUT, MAX_DOWNLOAD, MAX_OUTPUT, ExecResult, Process
-from agent.sandboxes.client import CommandClient
+from agent.sandboxes.server.client import CommandClient
 
 TRANSFER_TIMEOUT = 600.0
 

@@ -10,7 +10,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, inspect, text
 from sqlalchemy.exc import DBAPIError
 
-from agent.sandboxes.filesystem import HIDDEN
+from agent.sandboxes.bubblewrap.filesystem import HIDDEN
 from bot.config import Settings
 from bot.errors import ConfigError
 from bot.receipts.format import fingerprint

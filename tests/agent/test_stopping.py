@@ -9,8 +9,8 @@ import pytest
 
 from agent import Agent
 from agent.sandboxes import BubblewrapSandbox, HostSandbox
-from agent.sandboxes.child import ChildChannel
-from agent.sandboxes.client import BOOTSTRAP, CommandClient
+from agent.sandboxes.server.child import ChildChannel
+from agent.sandboxes.server.client import BOOTSTRAP, CommandClient
 from bot.demo.standins.model import ModelStandin, call, in_order
 from tests.agent.scripted import model_at
 

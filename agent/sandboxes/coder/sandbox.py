@@ -9,11 +9,11 @@ from datetime import timedelta
 from agent.coder import Coder, CoderError, Workspace, WorkspaceError
 from agent.coder.templates import Parameter
 from agent.errors import SandboxError
-from agent.sandboxes.client import BOOTSTRAP, CommandClient, encode_environment
 from agent.sandboxes.cloud_python import CloudPython
 from agent.sandboxes.coder.terminal import Terminal
 from agent.sandboxes.network_probe import NetworkProbe
 from agent.sandboxes.served import ServedSandbox
+from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
 
 # Kept from commands so that they do not end up in a model's context by accident. This is no boundary:
 # the workspace's own processes still hold them.

@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from agent.errors import SandboxError
 from agent.sandboxes.base import MAX_DOWNLOAD
-from agent.sandboxes.client import CommandClient, encode_environment
 from agent.sandboxes.cloud_python import CloudPython
 from agent.sandboxes.daytona.settings import Settings
 from agent.sandboxes.network_probe import NetworkProbe
 from agent.sandboxes.served import ServedSandbox
+from agent.sandboxes.server.client import CommandClient, encode_environment
 
 if TYPE_CHECKING:
     import daytona

@@ -11,8 +11,8 @@ import daytona
 from daytona import AsyncSandbox
 
 from agent.errors import SandboxError
-from agent.sandboxes.client import BOOTSTRAP
 from agent.sandboxes.daytona.errors import FAILURES, explained
+from agent.sandboxes.server.client import BOOTSTRAP
 
 REQUEST_TIMEOUT = 60
 KEEP_AWAKE = 60.0

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent.errors import ToolError
-from agent.sandboxes.addresses import is_public, literal, parse_authority
+from agent.sandboxes.egress.addresses import is_public, literal, parse_authority
 from agent.tools.base import ToolOutput
 from bot.runs.calls import NEXT_COMMAND, Answer, Call
 from bot.runs.proposal import Exhibit, Intended, Question

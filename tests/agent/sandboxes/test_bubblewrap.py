@@ -10,7 +10,8 @@ import pytest
 
 import agent
 from agent.errors import SandboxError
-from agent.sandboxes import BubblewrapSandbox, HostSandbox, ResourceLimits, diagnosis, probe_isolation
+from agent.sandboxes import BubblewrapSandbox, HostSandbox, ResourceLimits, probe_isolation
+from agent.sandboxes.bubblewrap import diagnosis
 from tests.agent.sandboxes.contract import Sleeper, eventually, sh
 from tests.changing import of_each_process
 

@@ -8,7 +8,7 @@ import pytest
 
 from agent.errors import SandboxError
 from agent.sandboxes import Attempt, BubblewrapSandbox, EgressProxy, Upstream
-from agent.sandboxes.addresses import is_public
+from agent.sandboxes.egress.addresses import is_public
 from tests.agent.sandboxes.contract import sh
 
 

@@ -7,10 +7,10 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 
-from agent.sandboxes.addresses import is_oddly_spelt, is_public, join_authority, literal
-from agent.sandboxes.proxy_request import Request, copy_response_head
-from agent.sandboxes.relay import Streams, copy, splice
-from agent.sandboxes.upstream import Hop, Upstream
+from agent.sandboxes.egress.addresses import is_oddly_spelt, is_public, join_authority, literal
+from agent.sandboxes.egress.relay import Streams, copy, splice
+from agent.sandboxes.egress.request import Request, copy_response_head
+from agent.sandboxes.egress.upstream import Hop, Upstream
 
 Rule = Callable[[str, int], bool]
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]

@@ -10,7 +10,7 @@ from typing import Self
 from urllib.parse import unquote, urlsplit
 
 from agent.errors import SandboxError
-from agent.sandboxes.addresses import join_authority, literal
+from agent.sandboxes.egress.addresses import join_authority, literal
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,16 @@ from pathlib import Path
 
 from agent.cancelling import uncut
 from agent.errors import SandboxError
-from agent.sandboxes import diagnosis, filesystem
-from agent.sandboxes.child import ChildChannel
-from agent.sandboxes.client import BOOTSTRAP, CommandClient, encode_environment
+from agent.sandboxes.bubblewrap import diagnosis, filesystem
+from agent.sandboxes.bubblewrap.filesystem import HOME, PROVIDED, USER_ID, WORKDIR, Mount, MountSpec
 from agent.sandboxes.disk import Disk, unlink_symlinks
 from agent.sandboxes.egress import EgressProxy
-from agent.sandboxes.filesystem import HOME, PROVIDED, USER_ID, WORKDIR, Mount, MountSpec
+from agent.sandboxes.egress.relay import Listeners, forward_to
 from agent.sandboxes.host_python import lend_python
 from agent.sandboxes.limits import ResourceLimits
-from agent.sandboxes.relay import Listeners, forward_to
 from agent.sandboxes.served import ServedSandbox
+from agent.sandboxes.server.child import ChildChannel
+from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
 
 HOST_USER_ID = 65533  # when the host process is root; unlike `nobody`, no other service runs as it
 PROXY_PORT = 31280
