@@ -31,7 +31,6 @@ from bot.runs.interrupts import Interrupts
 from bot.runs.requests import Requests
 from bot.runs.slots import Slots
 from bot.runs.toolkit import Toolkit
-from bot.sandboxing.pool import SandboxPool
 from bot.services import Services
 from bot.slack.api import Slack
 from bot.slack.home import Home
@@ -43,6 +42,7 @@ from bot.store import Database, database_url
 from bot.store.threads import Threads
 from bot.telemetry import Telemetry
 from bot.web.server import listening, web_app
+from bot.workspace.pool import SandboxPool
 from github_ops import DeviceFlow, Reads, Repositories
 from policies import mask
 

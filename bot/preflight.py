@@ -7,8 +7,8 @@ from agent.errors import AgentError
 from agent.models import Model, resolve_model
 from bot.config import Policy, Settings
 from bot.errors import ConfigError
-from bot.sandboxing.backends import LOCAL, make_sandbox
 from bot.store import Database
+from bot.workspace.backends import LOCAL, make_sandbox
 from github_ops import GitHubApp, GitHubError, RateLimited, Unavailable, check_git
 
 log = structlog.get_logger()

@@ -10,10 +10,10 @@ from bot.config import PolicyFile, load_settings
 from bot.runs.interrupts import Interrupt
 from bot.runs.saved import store_checkpoint
 from bot.runs.workspace import Workspace
-from bot.sandboxing.pool import SandboxPool
 from bot.store import Database, database_url
 from bot.store.tables import Thread, new_id
 from bot.store.threads import Threads
+from bot.workspace.pool import SandboxPool
 from github_ops import Repositories
 from tests.world import REPO
 

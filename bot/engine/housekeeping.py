@@ -11,9 +11,9 @@ from sqlalchemy import select, update
 
 from bot.engine.leftovers import prune_queues
 from bot.engine.queues import DurableQueues
-from bot.sandboxing.pool import SandboxPool
 from bot.services import Services
 from bot.store.tables import SharedPage, Thread, Worker, WorkspaceRow
+from bot.workspace.pool import SandboxPool
 from github_ops import Repositories
 
 log = structlog.get_logger()

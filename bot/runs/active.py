@@ -12,10 +12,10 @@ from bot.runs.conversation import Conversation
 from bot.runs.interrupts import Interrupt, Interrupted
 from bot.runs.reporter import Reporter
 from bot.runs.workspace import Workspace
-from bot.sandboxing.pool import Box
 from bot.services import Services
 from bot.store.tables import Run, Thread
 from bot.store.threads import Change, Claim
+from bot.workspace.pool import Box
 
 _RUN = select(Run).where(Run.id == bindparam("id"))
 

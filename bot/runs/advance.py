@@ -22,13 +22,13 @@ from bot.runs.slots import Slots
 from bot.runs.start import start
 from bot.runs.toolkit import Toolkit
 from bot.runs.workspace import Workspace
-from bot.sandboxing.pool import SandboxPool
 from bot.services import Services
 from bot.slack.progress import progress_key, working
 from bot.slack.text import escape
 from bot.store.tables import Permit, Run, Thread, WorkspaceRow
 from bot.store.threads import Change, Claim, Fenced
 from bot.store.turns import junior
+from bot.workspace.pool import SandboxPool
 from github_ops import RateLimited, Repositories, Unavailable
 
 log = structlog.get_logger()

@@ -7,10 +7,10 @@ from sqlalchemy import select
 from agent.errors import SandboxError
 from bot.gate.journal import by_policy, new_permit
 from bot.gate.kinds.cloud_sandbox import ChangeCloudSandbox
-from bot.sandboxing.pool import Box
 from bot.services import Services
 from bot.store.tables import Permit, Run
 from bot.store.threads import Claim
+from bot.workspace.pool import Box
 from policies.actions import CloudSandbox
 
 

@@ -2,10 +2,10 @@
 
 from sqlalchemy.ext.asyncio import AsyncSession
 
-from bot.runs.checkout import Checkpoint, Lineage
 from bot.store import blobs
 from bot.store.tables import Thread
 from bot.store.threads import Change
+from bot.workspace.checkout import Checkpoint, Lineage
 
 _BLOB = "checkpoint"
 

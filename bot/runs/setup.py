@@ -1,10 +1,10 @@
 """The operator's `setup` command for a repository. If it fails, the run is told and goes on."""
 
 from bot.runs.interrupts import Interrupt
-from bot.sandboxing.pool import Box
 from bot.services import Services
 from bot.slack.text import escape
 from bot.store.threads import Claim
+from bot.workspace.pool import Box
 
 
 async def run_setup(services: Services, claim: Claim, box: Box, interrupt: Interrupt) -> None:

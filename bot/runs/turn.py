@@ -24,11 +24,11 @@ from bot.runs.tools.declared import EVERYWHERE, WITH_REPOSITORY, BotTools
 from bot.runs.tools.grants import Grants
 from bot.runs.tools.mcp import McpToolCall
 from bot.runs.tools.sandboxed import Execute, SandboxCall
-from bot.sandboxing.pool import Box
 from bot.slack.text import notice
 from bot.slack.wording import count, money
 from bot.store.tables import Run
 from bot.store.threads import Change
+from bot.workspace.pool import Box
 
 DAY = 86400
 

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from bot.runs.active import ActiveRun
-from bot.runs.checkout import Checkpoint, Merged
-from bot.runs.checkout.refusals import listed
 from bot.runs.target import new_branch
 from bot.slack.text import escape
 from bot.slack.wording import count
+from bot.workspace.checkout import Checkpoint, Merged
+from bot.workspace.checkout.refusals import listed
 from github_ops import NoSuchBase, PullRequest
 
 _LISTED = 20

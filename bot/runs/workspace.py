@@ -9,17 +9,17 @@ from sqlalchemy import select, update
 
 from bot.gate.approvals import pending_card
 from bot.gate.perform import EXPLAINED
-from bot.runs.checkout import Checkout, Checkpoint, NeedsRebuild
 from bot.runs.cloud import Cloud
 from bot.runs.interrupts import Interrupt
 from bot.runs.saved import load_checkpoint, store_checkpoint
 from bot.runs.setup import run_setup
-from bot.sandboxing.backends import LOCAL, MIRROR_MOUNT
-from bot.sandboxing.pool import Box, SandboxPool
 from bot.services import Services
 from bot.store import blobs
 from bot.store.tables import Permit, WorkspaceRow, WorkspaceState
 from bot.store.threads import Change, Claim
+from bot.workspace.backends import LOCAL, MIRROR_MOUNT
+from bot.workspace.checkout import Checkout, Checkpoint, NeedsRebuild
+from bot.workspace.pool import Box, SandboxPool
 from github_ops import Repositories
 
 log = structlog.get_logger()

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from agent.sandboxes import Sandbox, probe_isolation
 from bot.config import Policy, Settings
-from bot.runs.checkout import Checkout
-from bot.sandboxing.backends import make_sandbox
-from bot.sandboxing.egress import Egress
 from bot.setup.checks import Check
 from bot.slack.text import visible
+from bot.workspace.backends import make_sandbox
+from bot.workspace.checkout import Checkout
+from bot.workspace.egress import Egress
 from github_ops import Reads, Repositories, check_git
 
 _LAST_LINES = 10

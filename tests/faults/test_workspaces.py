@@ -158,7 +158,7 @@ async def test_saves_at_the_same_moment_come_to_one_result(world):
     from bot.config import PolicyFile, load_settings
     from bot.runs.interrupts import Interrupt
     from bot.runs.workspace import Workspace
-    from bot.sandboxing.pool import SandboxPool
+    from bot.workspace.pool import SandboxPool
     from github_ops import Repositories
 
     thread = await world.mention("look", "Looked.")

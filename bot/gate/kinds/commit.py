@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from bot.gate.mutation import Evidence, Fence, Mutation
-from bot.runs.checkout import Lineage, Plan
 from bot.runs.saved import load_checkpoint, store_checkpoint
 from bot.store.threads import Change, Claim
+from bot.workspace.checkout import Lineage, Plan
 from policies.actions import Commit
 
 

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from bot.gate.mutation import Evidence, Fence, Mutation, Unknowable
-from bot.sandboxing.egress import Egress
+from bot.workspace.egress import Egress
 from policies.actions import Network
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from bot.errors import SaysoError
 from bot.gate.kinds.github import GitHubWriter
 from bot.gate.mutation import Evidence, Fence, Mutation
-from bot.runs.checkout import Checkout, Plan
 from bot.store.tables import Json
+from bot.workspace.checkout import Checkout, Plan
 from github_ops import GitHubError, Refused, Uncertain, writes
 from policies.actions import Push
 

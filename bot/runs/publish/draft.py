@@ -8,12 +8,12 @@ from urllib.parse import urlsplit
 
 from bot.errors import SaysoError
 from bot.runs.active import ActiveRun
-from bot.runs.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
-from bot.runs.checkout.refusals import listed
 from bot.runs.published import failed_publish
 from bot.runs.upstream import catch_up
 from bot.slack.blocks import clip
 from bot.store.tables import User
+from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
+from bot.workspace.checkout.refusals import listed
 from github_ops import GitHubError, MissingPermission, Operation, Person, PullRequest
 from policies import Action, actions, find, is_secret_file, sensitive
 

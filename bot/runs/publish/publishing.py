@@ -18,7 +18,6 @@ from bot.gate.perform import EXPLAINED
 from bot.receipts.query import run_entries
 from bot.runs.active import ActiveRun
 from bot.runs.calls import Answer, Call
-from bot.runs.checkout import NothingToPublish, Plan
 from bot.runs.proposal import Intended, Question
 from bot.runs.publish.card import publish_question
 from bot.runs.publish.draft import Draft, Wording, draft_publish
@@ -31,6 +30,7 @@ from bot.slack.text import escape
 from bot.slack.wording import count
 from bot.store import blobs
 from bot.store.tables import Card, Json, Permit, User
+from bot.workspace.checkout import NothingToPublish, Plan
 from policies import Action, from_json, may_approve
 from policies.actions import Commit, PullRequest
 

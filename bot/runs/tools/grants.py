@@ -12,8 +12,8 @@ from bot.gate.journal import new_permit
 from bot.gate.kinds.network import OpenNetwork
 from bot.runs.active import ActiveRun
 from bot.runs.calls import NEXT_COMMAND, Call
-from bot.sandboxing.egress import Egress
 from bot.store.tables import Card, Json, Permit
+from bot.workspace.egress import Egress
 from policies import digest
 from policies.actions import Bash, Network
 

@@ -16,9 +16,9 @@ from bot.runs.calls import Answer, Call
 from bot.runs.interrupts import Interrupted
 from bot.runs.proposal import Exhibit, Intended, Question
 from bot.runs.tools.grants import Grants, has_proxy, with_network
-from bot.sandboxing.pool import Box
 from bot.slack.blocks import Post, section
 from bot.store.tables import Permit
+from bot.workspace.pool import Box
 from policies import Ask, Refuse, Verdict, decide_tool
 from policies.actions import Action, Bash, Network
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from bot.runs.checkout.state import CheckoutError, Checkpoint, Lineage
+from bot.workspace.checkout.state import CheckoutError, Checkpoint, Lineage
 from github_ops import (
     EmptyRepository,
     GitHubApp,

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Literal
 
-from bot.runs.checkout.host import Host
-from bot.runs.checkout.results import Merged
-from bot.runs.checkout.state import Checkpoint, Lineage
+from bot.workspace.checkout.host import Host
+from bot.workspace.checkout.results import Merged
+from bot.workspace.checkout.state import Checkpoint, Lineage
 from github_ops import CommitSummary
 
 Happened = Literal["unchanged", "advanced", "rewritten", "deleted"]

@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from bot.demo.standins.github import Entry
-from bot.runs.checkout import Limits, NothingToPublish, Unpublishable
+from bot.workspace.checkout import Limits, NothingToPublish, Unpublishable
 from github_ops import GitError, MissingPermission, Operation, Person
 from tests.github_ops.fixtures import BRANCH, LINES
 

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from agent.sandboxes import BubblewrapSandbox
-from bot.runs.checkout import Checkout, Checkpoint, Lineage, Plan
+from bot.workspace.checkout import Checkout, Checkpoint, Lineage, Plan
 from github_ops import Operation, Repositories, writes
 from tests.github_ops.fixtures import AUTHOR, BOT, BRANCH, REPO, app, github, repo
 

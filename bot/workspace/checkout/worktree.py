@@ -9,10 +9,10 @@ from pathlib import Path
 
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes.base import Sandbox
-from bot.runs.checkout.host import Host
-from bot.runs.checkout.refusals import listed
-from bot.runs.checkout.results import NeedsRebuild
-from bot.runs.checkout.state import CheckoutError, Checkpoint
+from bot.workspace.checkout.host import Host
+from bot.workspace.checkout.refusals import listed
+from bot.workspace.checkout.results import NeedsRebuild
+from bot.workspace.checkout.state import CheckoutError, Checkpoint
 from github_ops import BadBundle, BundleLimits, TooLarge
 
 SCRIPT = files(__package__).joinpath("worktree.sh").read_text()

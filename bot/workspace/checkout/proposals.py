@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from bot.runs.checkout import refusals
-from bot.runs.checkout.host import Host
-from bot.runs.checkout.results import Limits, NothingToPublish, Proposal, Unpublishable
-from bot.runs.checkout.state import Checkpoint, Lineage, Plan
+from bot.workspace.checkout import refusals
+from bot.workspace.checkout.host import Host
+from bot.workspace.checkout.results import Limits, NothingToPublish, Proposal, Unpublishable
+from bot.workspace.checkout.state import Checkpoint, Lineage, Plan
 from github_ops import AddedLine, Changes, CommitSummary, Operation, Person, TooLarge
 
 WORKFLOWS = ".github/workflows/"

@@ -7,12 +7,12 @@ from pathlib import Path
 import webencodings
 
 from agent.sandboxes.base import Sandbox
-from bot.runs.checkout import merges
-from bot.runs.checkout.host import Host
-from bot.runs.checkout.proposals import Draft, propose
-from bot.runs.checkout.results import Limits, Merged, Proposal, Saved
-from bot.runs.checkout.state import Checkpoint, Lineage, Plan
-from bot.runs.checkout.worktree import Worktree
+from bot.workspace.checkout import merges
+from bot.workspace.checkout.host import Host
+from bot.workspace.checkout.proposals import Draft, propose
+from bot.workspace.checkout.results import Limits, Merged, Proposal, Saved
+from bot.workspace.checkout.state import Checkpoint, Lineage, Plan
+from bot.workspace.checkout.worktree import Worktree
 from github_ops import BundleLimits, Changes, GitHubApp, Person, Repositories, Staging
 from github_ops.names import check_branch
 

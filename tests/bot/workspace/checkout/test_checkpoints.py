@@ -1,7 +1,7 @@
 import pytest
 
 from bot.demo.standins.github import Entry
-from bot.runs.checkout import CheckoutError, NeedsRebuild
+from bot.workspace.checkout import CheckoutError, NeedsRebuild
 from github_ops import BundleLimits, EmptyRepository, HistoryLost, NoSuchBase
 from tests.github_ops.fixtures import BRANCH, FILES, REPO
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from bot.runs.checkout.results import MIB, Limits, Unpublishable
+from bot.workspace.checkout.results import MIB, Limits, Unpublishable
 from github_ops import AddedLine, Changes, Staging
 from github_ops.git.diffs import SUBMODULE, Entry
 

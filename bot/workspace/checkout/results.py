@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bot.runs.checkout.state import CheckoutError, Checkpoint, Plan
+from bot.workspace.checkout.state import CheckoutError, Checkpoint, Plan
 from github_ops import AddedLine, Changes, CommitSummary
 
 MIB = 1024 * 1024

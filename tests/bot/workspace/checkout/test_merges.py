@@ -1,6 +1,6 @@
 import pytest
 
-from bot.runs.checkout import CheckoutError, NeedsRebuild, NothingToPublish, Unpublishable
+from bot.workspace.checkout import CheckoutError, NeedsRebuild, NothingToPublish, Unpublishable
 from github_ops import BranchMoved, Operation
 from tests.github_ops.fixtures import BRANCH, LINES
 

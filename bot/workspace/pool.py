@@ -8,8 +8,8 @@ from pathlib import Path
 
 from agent.sandboxes import Sandbox
 from bot.config import PolicyFile, Settings
-from bot.sandboxing.backends import LOCAL, make_sandbox
-from bot.sandboxing.egress import Egress
+from bot.workspace.backends import LOCAL, make_sandbox
+from bot.workspace.egress import Egress
 
 
 @dataclass(frozen=True)

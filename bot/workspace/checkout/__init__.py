@@ -1,7 +1,7 @@
 """A thread's code: git inside its sandbox, joined to the host's repositories. Start at `Checkout`."""
 
-from bot.runs.checkout.checkout import Checkout
-from bot.runs.checkout.results import (
+from bot.workspace.checkout.checkout import Checkout
+from bot.workspace.checkout.results import (
     Limits,
     Merged,
     NeedsRebuild,
@@ -10,7 +10,7 @@ from bot.runs.checkout.results import (
     Saved,
     Unpublishable,
 )
-from bot.runs.checkout.state import CheckoutError, Checkpoint, Lineage, Plan
+from bot.workspace.checkout.state import CheckoutError, Checkpoint, Lineage, Plan
 
 __all__ = [
     "Checkout",

@@ -1,0 +1,1 @@
+"""A thread's workspace: its sandbox, its checkout, and what the sandbox may reach."""
