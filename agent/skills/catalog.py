@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from shlex import quote
 
@@ -37,32 +38,27 @@ class Skills:
 
         A model that lacks the `python` tool is told how to follow a skill that counts on it.
         """
+        return function_tool(partial(self.use_skill, sandbox=sandbox, has_python_tool=has_python_tool))
 
-        async def use_skill(name: str) -> ToolOutput:
-            """Returns the instructions of a skill."""
-            skill = self.by_name.get(name.strip().lower())
-            if skill is None:
-                raise ToolError(
-                    f"There is no skill named {name!r}. The skills are: {', '.join(self.by_name)}."
-                )
-            text = skill.text
-            if not has_python_tool and "`python` tool" in text:
-                python, missing = await python_with_packages(sandbox)
-                text += f"\n\nYou have no `python` tool. In bash, `{python}` runs a Python with its packages."
-                text += "".join(f" It lacks {package}: {error}" for package, error in missing.items())
-            if not skill.files:
-                return ToolOutput(text)
-            folder = f"{sandbox.tmpdir}/skills/{skill.name}"
-            for path, data in skill.files.items():
-                await sandbox.upload(f"{folder}/{path}", data)
-            if scripts := [
-                quote(f"{folder}/{path}") for path, data in skill.files.items() if data[:2] == b"#!"
-            ]:
-                await sandbox.exec(f"chmod +x {' '.join(scripts)}")
-            text = text.replace("{skill_dir}", folder)
-            return ToolOutput(f"{text}\n\nThis skill's files are in {folder}: {', '.join(skill.files)}")
-
-        return function_tool(use_skill)
+    async def use_skill(self, name: str, sandbox: Sandbox, has_python_tool: bool = True) -> ToolOutput:
+        """Returns the instructions of a skill."""
+        skill = self.by_name.get(name.strip().lower())
+        if skill is None:
+            raise ToolError(f"There is no skill named {name!r}. The skills are: {', '.join(self.by_name)}.")
+        text = skill.text
+        if not has_python_tool and "`python` tool" in text:
+            python, missing = await python_with_packages(sandbox)
+            text += f"\n\nYou have no `python` tool. In bash, `{python}` runs a Python with its packages."
+            text += "".join(f" It lacks {package}: {error}" for package, error in missing.items())
+        if not skill.files:
+            return ToolOutput(text)
+        folder = f"{sandbox.tmpdir}/skills/{skill.name}"
+        for path, data in skill.files.items():
+            await sandbox.upload(f"{folder}/{path}", data)
+        if scripts := [quote(f"{folder}/{path}") for path, data in skill.files.items() if data[:2] == b"#!"]:
+            await sandbox.exec(f"chmod +x {' '.join(scripts)}")
+        text = text.replace("{skill_dir}", folder)
+        return ToolOutput(f"{text}\n\nThis skill's files are in {folder}: {', '.join(skill.files)}")
 
 
 def load_skills(sources: Iterable[str | os.PathLike[str]]) -> Skills:

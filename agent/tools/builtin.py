@@ -13,7 +13,7 @@ from agent.messages import storable
 from agent.sandboxes.base import DEFAULT_TIMEOUT, ExecResult, Sandbox
 from agent.tools.base import Tool, ToolOutput
 from agent.tools.command import enter, run_command
-from agent.tools.function import function_tool
+from agent.tools.function import Signature, function_tool
 
 TOOL_NAMES = ("bash", "read", "write", "edit", "glob", "grep", "python")
 PYTHON_PACKAGES = ("openpyxl", "matplotlib", "formualizer")
@@ -43,6 +43,11 @@ def sandbox_tools(
         )
     tools = _Builtin(sandbox, cwd, max_timeout)
     return {name: function_tool(getattr(tools, name)) for name in chosen}
+
+
+def builtin_signatures() -> list[Signature]:
+    """How the model sees each built-in tool, for a caller that has no sandbox yet."""
+    return [Signature(getattr(_Builtin, name), supplied=["self"]) for name in TOOL_NAMES]
 
 
 async def python_with_packages(sandbox: Sandbox) -> tuple[str, dict[str, SandboxError]]:
