@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from dotenv import dotenv_values
+import webencodings
 
 from bot.errors import ConfigError
 from policies import Allow, Ask, Reason, Refuse, Rules, Verdict, decide_command
@@ -52,14 +52,11 @@ def check(
 
 def _rules(preset: str | None) -> Rules:
     rules = Rules()
-    dotenv = Path(".env")
-    named = os.environ.get("SAYSO_CONFIG") or (
-        dotenv_values(dotenv, encoding="utf-8-sig").get("SAYSO_CONFIG") if dotenv.is_file() else None
-    )
-    if named or Path("sayso.toml").exists():
-        from bot.config import load_policy  # slow to import, and not needed without a file
+    if os.environ.get("SAYSO_CONFIG") or Path(".env").is_file() or Path("sayso.toml").exists():
+        from bot.config import load_policy, load_settings  # slow to import, and not needed without a file
 
-        rules = load_policy(Path(named).expanduser() if named else None).rules()
+        settings = load_settings()
+        rules = load_policy(settings.config, settings).rules()
     match (preset or rules.preset).strip().lower():
         case "balanced":
             return replace(rules, preset="balanced")
@@ -72,7 +69,7 @@ def _check_lines(lines: Iterable[bytes], workspace: str, rules: Rules) -> None:
     """A bad line is answered with a refusal, so that answers stay in step with questions."""
     problems = []
     for number, line in enumerate(lines, 1):
-        if not line.removeprefix(b"\xef\xbb\xbf").strip():
+        if not webencodings.decode(line, "utf-8")[0].strip():
             continue
         verdict: Verdict
         try:
@@ -89,7 +86,7 @@ def _check_lines(lines: Iterable[bytes], workspace: str, rules: Rules) -> None:
 
 def _question(line: bytes) -> tuple[str, str]:
     try:
-        data = json.loads(line.decode("utf-8-sig"))
+        data = json.loads(webencodings.decode(line, "utf-8", errors="strict")[0])
     except UnicodeDecodeError:
         raise ValueError("is not UTF-8") from None
     except (ValueError, RecursionError):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from bot.config.files import read_text
+from bot.config.files import UNDECODABLE, not_utf8, read_text
 from bot.config.values import clean
 from bot.errors import ConfigError
 
@@ -25,10 +25,11 @@ def read_env_file(path: Path) -> dict[str, str]:
         if binding.key is None and not binding.error:
             continue
         name = clean(binding.key or "")
+        source = binding.original.string  # never shown: it may hold a secret
+        line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
+        if UNDECODABLE in f"{name}{binding.value}":
+            raise not_utf8(path, line)
         if binding.value is None or not re.fullmatch(r"[A-Za-z_][\w.-]*", name):
-            # The line itself is not shown: it may hold a secret.
-            source = binding.original.string
-            line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
             raise ConfigError(
                 f"{path}, line {line}: this is not NAME=value. "
                 "Look for a missing = or an unclosed quote; a comment starts with #."

@@ -1,11 +1,13 @@
-"""Reads a settings file however it was saved."""
+"""Reads a settings file: UTF-8, or what its byte order mark says."""
 
-import codecs
 from pathlib import Path
+
+import webencodings
 
 from bot.errors import ConfigError
 
 MAX_BYTES = 1024 * 1024
+UNDECODABLE = "\ufffd"  # stands for each invalid byte: harmless in a comment, an error in a setting
 
 
 def read_text(path: Path) -> str:
@@ -21,16 +23,11 @@ def read_text(path: Path) -> str:
         ) from None
     if len(data) > MAX_BYTES:
         raise ConfigError(f"{path} is over 1 MB, which no settings file is. Check the path.")
-    text = _decode(data)
+    text: str = webencodings.decode(data, "utf-8")[0]
     if "\0" in text:
         raise ConfigError(f"{path} is not a text file. Save it as UTF-8.")
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # what PowerShell's `>` writes
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+def not_utf8(path: Path, line: int) -> ConfigError:
+    return ConfigError(f"{path}, line {line}: a character is not UTF-8. Save the file as UTF-8.")

@@ -1,4 +1,4 @@
-"""Private keys, given as PEM text in any state of repair or as a path."""
+"""Private keys, given as PEM text (even with its line breaks lost), as base64 of that text, or as a path."""
 
 import base64
 import binascii
@@ -26,6 +26,8 @@ def key_file(value: str) -> Path | None:
 
 def read_pem(value: str) -> str:
     """Well-formed PEM text. A ValueError never repeats the value, which may be a damaged key."""
+    if not value:
+        return ""
     if path := key_file(value):
         try:
             value = read_text(path)

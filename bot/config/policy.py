@@ -19,7 +19,7 @@ _VARIABLE = re.compile(r"\$\{(\w+)\}")
 
 
 def _distinct(spelling: Callable[[str], str]) -> BeforeValidator:
-    """Refuses a table in which two keys mean the same thing, since one would silently win."""
+    """Refuses a table in which two keys mean the same thing, since one would silently replace the other."""
 
     def check(table: Any) -> Any:
         seen: dict[str, str] = {}
@@ -39,12 +39,6 @@ def _as_text(value: object) -> object:
     return json.dumps(value) if isinstance(value, bool | int | float) else value
 
 
-def _variable_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name, re.A):
-        raise ValueError("is not a variable's name. Use letters, digits and _")
-    return name
-
-
 def _fill_path(env: dict[str, str]) -> dict[str, str]:
     """No shell reads these values, so `~` and `$PATH` in PATH are filled in here."""
     if "PATH" not in env:
@@ -58,7 +52,11 @@ Text = Annotated[str, BeforeValidator(_as_text)]
 Command = Annotated[str, AfterValidator(lambda text: text.replace("\u00a0", " "))]
 Texts = Annotated[tuple[str, ...], v.OneOrMany]
 Hosts = Annotated[tuple[str, ...], v.CommaSeparated, AfterValidator(expand_hosts)]
-Variables = dict[Annotated[str, AfterValidator(_variable_name)], Text]
+VariableName = Annotated[
+    str, v.matching(r"(?a)[A-Za-z_]\w*", "is not a variable's name. Use letters, digits and _")
+]
+Variables = dict[VariableName, Text]
+Name = Annotated[str, v.matching(r"(?a)[\w-]{1,32}", "must be a name of up to 32 letters, digits, - and _")]
 
 
 class Section(BaseModel):
@@ -215,12 +213,6 @@ class RepoPolicy(Section):
         return ApprovalRule(self.approvers, self.second_person, self.approvals_needed)
 
 
-def _server_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,32}", name):
-        raise ValueError("must be a name of up to 32 letters, digits, - and _")
-    return name
-
-
 class Policy(Section):
     """The operator's file. Host lists have their named sets already expanded."""
 
@@ -232,7 +224,7 @@ class Policy(Section):
     sharing: Sharing = Field(default_factory=Sharing)
     retention: Retention = Field(default_factory=Retention)
     agent: AgentPolicy = Field(default_factory=AgentPolicy)
-    mcp: dict[Annotated[str, AfterValidator(_server_name)], McpServer] = {}
+    mcp: dict[Name, McpServer] = {}
     users: Annotated[dict[v.UserId, v.Login], _distinct(v.parse_user)] = {}
     channels: Annotated[dict[v.ChannelId, ChannelPolicy], _distinct(v.parse_channel)] = {}
     repos: Annotated[dict[v.RepoName, RepoPolicy], _distinct(v.parse_repo)] = {}

@@ -11,7 +11,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from bot.config.files import read_text
+from bot.config.files import UNDECODABLE, not_utf8, read_text
 from bot.config.policy import Policy, SandboxPolicy
 from bot.config.problems import config_error, explain
 from bot.config.settings import DEFAULT_POLICY_FILE, Settings, load_settings
@@ -21,11 +21,16 @@ from policies import mask
 
 log = logging.getLogger(__name__)
 
-# How long a file that has lost lines must stand still before it is believed.
+# A file that has lost lines may be half written, so it is loaded only when unchanged for this long.
 SETTLE_SECONDS = 1.0
 
-_TYPED_PUNCTUATION = str.maketrans("“”‘’\u00a0", "\"\"'' ", "\u200b\ufeff")
-_UNQUOTED_REPO = re.compile(r"""^([ \t]*\[ ?repos\.)([^\]"'\s]+/[^\]"'\s]+)( ?\])""", re.M | re.I)
+_PASTED = str.maketrans("\u00a0", " ", "\u200b\ufeff")
+# Valid strings and comments come first, so that nothing inside one is ever changed.
+_SLIPS = re.compile(
+    r"(?P<valid>\"{3}[\s\S]*?\"{3}|'{3}[\s\S]*?'{3}|\"(?:\\.|[^\"\\\n])*\"|'[^'\n]*'|#.*)"
+    r"|[“”\"](?P<text>[^“”\"\n]*)[“”\"]|[‘’'](?P<literal>[^‘’'\n]*)[‘’']"
+    r"|(?i:(?<=repos\.))(?P<repo>[\w.-]+/[\w.-]+)|[\u00a0\u200b\ufeff]"
+)
 
 
 def load_policy(path: Path | None = None, settings: Settings | None = None) -> Policy:
@@ -50,7 +55,7 @@ def parse_policy(text: str, path: Path = DEFAULT_POLICY_FILE, settings: Settings
 
 
 class PolicyFile:
-    """The policy as it stands. Creating one raises ConfigError; later faults keep the last good policy."""
+    """The current policy. Creating one raises ConfigError; later errors keep the last good policy."""
 
     def __init__(self, path: Path | None = None, settings: Settings | None = None) -> None:
         self.path = path or DEFAULT_POLICY_FILE
@@ -120,12 +125,26 @@ def _read(path: Path) -> str | None:
         ) from None
 
 
+def _correct(slip: re.Match[str]) -> str:
+    """Straightens curly quotes, quotes a bare repository name, and drops invisible characters."""
+    if slip.lastgroup in ("valid", None):
+        return slip["valid"] or slip[0].translate(_PASTED)
+    quote = "'" if slip.lastgroup == "literal" else '"'
+    return f"{quote}{slip[str(slip.lastgroup)]}{quote}"
+
+
 def _parse_toml(text: str, path: Path) -> dict[str, Any]:
-    """Strict TOML first, so that a valid file is never reinterpreted; then with common slips mended."""
+    """Strict TOML first, so that a valid file is never reinterpreted; then with common slips corrected."""
+    # Each invalid byte is tagged with its line, to tell one in a setting from one in a comment.
+    lines = enumerate(text.split("\n"), 1)
+    text = "\n".join(line.replace(UNDECODABLE, f"{UNDECODABLE}{number} ") for number, line in lines)
     failure: Exception | None = None
-    for attempt in (text, _UNQUOTED_REPO.sub(r'\1"\2"\3', text.translate(_TYPED_PUNCTUATION))):
+    for attempt in (text, _SLIPS.sub(_correct, text)):
         try:
-            return tomllib.loads(attempt)
+            table = tomllib.loads(attempt)
+            if undecodable := re.search(rf"{UNDECODABLE}(\d+) ", str(table)):
+                raise not_utf8(path, int(undecodable[1]))
+            return table
         except ValueError as error:
             failure = error
         except RecursionError:
@@ -164,12 +183,11 @@ def _suggest(location: Sequence[str | int]) -> str:
         model = model_in(field) or model
         if field is not model:
             next(parts, None)  # the name or position of one entry in a table of them
-    if guess := closest(key, model.model_fields, cutoff=0.8):
+    homes = [f"[{section}]" for section, keys in sections().items() if key in keys]
+    if guess := closest(key, model.model_fields, cutoff=0.8 if homes else 0.6):
         return f"Did you mean {guess}?"
-    if homes := [f"[{section}]" for section, keys in sections().items() if key in keys]:
+    if homes:
         return f"It belongs under {' or '.join(homes)}."
-    if guess := closest(key, model.model_fields):
-        return f"Did you mean {guess}?"
     return f"The settings there are {', '.join(model.model_fields)}."
 
 
@@ -183,12 +201,11 @@ def model_in(annotation: Any) -> type[BaseModel] | None:
 def sections() -> dict[str, list[str]]:
     """Each section's keys, by the section's heading."""
     found = {}
-    for name, field in Policy.model_fields.items():
-        if model := model_in(field.annotation):
-            found[name if field.annotation is model else f"{name}.NAME"] = list(model.model_fields)
-    for name, field in SandboxPolicy.model_fields.items():
-        if model := model_in(field.annotation):
-            found[f"sandbox.{name}"] = list(model.model_fields)
+    for prefix, parent in (("", Policy), ("sandbox.", SandboxPolicy)):
+        for name, field in parent.model_fields.items():
+            if model := model_in(field.annotation):
+                heading = name if field.annotation is model else f"{name}.NAME"
+                found[prefix + heading] = list(model.model_fields)
     return found
 
 

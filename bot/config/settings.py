@@ -3,18 +3,20 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import AfterValidator, AliasGenerator, BaseModel, Field, ValidationError, model_validator
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from bot.config import values as v
 from bot.config.env_file import read_env_file
 from bot.config.keys import check_app_key, key_file, read_pem
 from bot.config.network import proxy_logins, tidy_network
 from bot.config.problems import config_error, explain
-from bot.config.values import AbsolutePath, Duration, Lowered, Url, clean, closest, names_a_secret, parse_url
 
 if TYPE_CHECKING:
     from github_ops import GitHubApp
@@ -26,6 +28,8 @@ DEFAULT_POLICY_FILE = Path("sayso.toml")
 _SHORTEST_SECRET = 8
 _INVALID = "The settings in the environment or .env are not valid:"
 _INIT = "`sayso init` sets it up"
+_POSTGRES = r"(?i)^postgres(?:ql)?(?:\+\w+)?://"
+_ADDRESS = r"[\w.-]+|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?"
 
 
 def _default_home() -> Path:
@@ -33,10 +37,28 @@ def _default_home() -> Path:
     return (state if state.is_absolute() else Path.home() / ".local" / "state") / "sayso"
 
 
-class Sources(BaseModel):
-    """What loading the settings saw besides the settings themselves."""
+def _variable(field: str) -> str:
+    return (field if field.startswith(("slack_", "github_")) else f"sayso_{field}").upper()
 
-    model_config = ConfigDict(frozen=True)
+
+def _postgres_url(url: str) -> str:
+    if url and not re.match(_POSTGRES, url):
+        raise ValueError("must start with postgresql://. Leave it unset for SQLite in SAYSO_HOME")
+    return re.sub(_POSTGRES, "postgresql://", url)
+
+
+Secret = Annotated[str, Field(repr=False)]
+SlackUrl = Annotated[v.Url, AfterValidator(lambda url: url.removesuffix("/api") + "/api/")]
+OneLine = Annotated[str, v.matching(r"[^<>\n]*", "must be one line without < or >")]
+Host = Annotated[
+    str,
+    v.matching(_ADDRESS, "must be a bare address, such as 127.0.0.1. The port goes in SAYSO_PORT"),
+    AfterValidator(lambda host: host.strip("[]")),
+]
+
+
+class Sources(BaseModel, frozen=True):
+    """The files that the settings came from, and the other variables that were set beside them."""
 
     env_file: Path | None = None
     app_key_file: Path | None = None
@@ -46,83 +68,61 @@ class Sources(BaseModel):
     lookalikes: dict[str, str] = {}  # an unset variable -> a set one with nearly its name
 
 
-class Settings(BaseModel):
+class Settings(BaseSettings):
     """A field is its variable in lower case, without `SAYSO_`. Unset text is "", an unset path None."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", hide_input_in_errors=True)
+    model_config = SettingsConfigDict(
+        alias_generator=AliasGenerator(validation_alias=_variable),
+        validate_by_name=True,
+        validate_default=False,
+        case_sensitive=True,
+        frozen=True,
+        hide_input_in_errors=True,
+    )
 
-    slack_bot_token: str = Field(default="", repr=False)
-    slack_app_token: str = Field(default="", repr=False)
-    slack_signing_secret: str = Field(default="", repr=False)
-    slack_api_url: str = "https://slack.com/api/"
-    github_app_id: str = Field(default="", repr=False)
-    github_app_private_key: str = Field(default="", repr=False)  # PEM text
-    github_api_url: Url = "https://api.github.com"
-    github_server_url: Url = "https://github.com"
+    slack_bot_token: Secret = ""
+    slack_app_token: Secret = ""
+    slack_signing_secret: Secret = ""
+    slack_api_url: SlackUrl = "https://slack.com/api/"
+    github_app_id: Secret = ""
+    github_app_private_key: Secret = ""  # PEM text
+    github_api_url: v.Url = "https://api.github.com"
+    github_server_url: v.Url = "https://github.com"
     model: str = ""
-    sandbox: Annotated[Literal["bubblewrap", "daytona", "coder", "host"], Lowered] = "bubblewrap"
-    home: AbsolutePath = Field(default_factory=_default_home)
-    config: AbsolutePath = DEFAULT_POLICY_FILE
-    database_url: str = Field(default="", repr=False)  # "" means SQLite in `home`
-    signing_key: str = Field(default="", repr=False)  # PEM text; "" means the key in `home`
-    host: str = "127.0.0.1"
+    sandbox: Annotated[Literal["bubblewrap", "daytona", "coder", "host"], v.Lowered] = "bubblewrap"
+    home: v.AbsolutePath = Field(default_factory=_default_home)
+    config: v.AbsolutePath = DEFAULT_POLICY_FILE
+    database_url: Annotated[Secret, AfterValidator(_postgres_url)] = ""  # "" means SQLite in `home`
+    signing_key: Annotated[Secret, AfterValidator(read_pem)] = ""  # PEM text; "" means the key in `home`
+    host: Host = "127.0.0.1"
     port: int = Field(default=3000, ge=0, le=65535)
-    public_url: Url = ""
-    commit_signing_key: AbsolutePath | None = None
-    commit_name: str = ""
-    commit_email: str = ""
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], Lowered] = "info"
-    log_format: Annotated[Literal["auto", "json", "console"], Lowered] = "auto"
-    worker_timeout: Duration = timedelta(seconds=30)
-    drain_timeout: Duration = timedelta(seconds=20)
+    public_url: v.Url = ""
+    commit_signing_key: v.AbsolutePath | None = None
+    commit_name: OneLine = ""
+    commit_email: OneLine = ""
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], v.Lowered] = "info"
+    log_format: Annotated[Literal["auto", "json", "console"], v.Lowered] = "auto"
+    worker_timeout: v.Duration = timedelta(seconds=30)
+    drain_timeout: v.Duration = timedelta(seconds=20)
 
     sources: Sources = Field(default=Sources(), repr=False)
+
+    @classmethod
+    def settings_customise_sources(cls, *_: Any, **sources: Any) -> tuple[Any, ...]:
+        """`Settings(...)` holds only what it is given. `load_settings` reads the environment."""
+        return (sources["init_settings"],)
 
     @model_validator(mode="before")
     @classmethod
     def _pair_github_urls(cls, values: dict[str, Any]) -> dict[str, Any]:
         """Either address gives the other, so that an Enterprise token is never sent to github.com."""
-        api, server = values.get("github_api_url"), values.get("github_server_url")
-        try:
-            if server and not api:
-                return {**values, "github_api_url": _api_of(parse_url(server))}
-            if api and not server:
-                return {**values, "github_server_url": _server_of(parse_url(api))}
-        except ValueError:
-            pass  # the field's own check reports it
+        values = {_variable(key) if key in cls.model_fields else key: value for key, value in values.items()}
+        with suppress(ValueError):  # the field's own check reports it
+            if server := values.get("GITHUB_SERVER_URL"):
+                return {"GITHUB_API_URL": _api_of(v.parse_url(server))} | values
+            if api := values.get("GITHUB_API_URL"):
+                return {"GITHUB_SERVER_URL": _server_of(v.parse_url(api))} | values
         return values
-
-    @field_validator("slack_api_url")
-    @classmethod
-    def _ends_in_api(cls, url: str) -> str:
-        return parse_url(url).removesuffix("/api") + "/api/"
-
-    @field_validator("signing_key")
-    @classmethod
-    def _as_pem(cls, key: str) -> str:
-        return key and read_pem(key)
-
-    @field_validator("database_url")
-    @classmethod
-    def _is_postgres(cls, url: str) -> str:
-        scheme = re.match(r"postgres(?:ql)?(?:\+\w+)?://", url, re.I)
-        if url and not scheme:
-            raise ValueError("must start with postgresql://. Leave it unset for SQLite in SAYSO_HOME")
-        return f"postgresql://{url[scheme.end() :]}" if scheme else ""
-
-    @field_validator("host")
-    @classmethod
-    def _is_bare_host(cls, host: str) -> str:
-        if not re.fullmatch(r"[\w.-]+|\[?[0-9a-fA-F]*:[0-9a-fA-F]*:[0-9a-fA-F:.]*\]?", host):
-            raise ValueError("must be a bare address, such as 127.0.0.1. The port goes in SAYSO_PORT")
-        return host.strip("[]")
-
-    @field_validator("commit_name", "commit_email")
-    @classmethod
-    def _fits_a_commit(cls, text: str) -> str:
-        if re.search(r"[<>\n]", text):
-            raise ValueError("must be one line without < or >")
-        return text
 
     @property
     def base_url(self) -> str:
@@ -144,7 +144,7 @@ class Settings(BaseModel):
             raise config_error("Sayso cannot start:", list(problems.values()))
 
     def problems(self) -> dict[str, str]:
-        """A sentence for each variable that stands in the way of serving. Contacts nothing."""
+        """A sentence for each variable that prevents serving. Contacts nothing."""
         found = {}
         if not self.slack_bot_token:
             found["SLACK_BOT_TOKEN"] = f"is not set. It is on the Slack app's OAuth page; {_INIT}"
@@ -191,7 +191,7 @@ class Settings(BaseModel):
         if login := re.match(r"postgresql://([^:/]*:(.+))@", self.database_url):
             # A short password may be an everyday word, so it is masked only next to its user's name.
             values.update({login[2], unquote(login[2])} if len(login[2]) >= 12 else {f"{login[1]}@"})
-        return tuple(sorted((v for v in values if len(v) >= _SHORTEST_SECRET), key=lambda v: (-len(v), v)))
+        return tuple(sorted((s for s in values if len(s) >= _SHORTEST_SECRET), key=lambda s: (-len(s), s)))
 
     def private_files(self) -> tuple[Path, ...]:
         """The files outside `home` that no sandbox may see."""
@@ -200,12 +200,7 @@ class Settings(BaseModel):
         return tuple(file for file in files if file)
 
 
-# variable -> field
-VARIABLES = {
-    (field if field.startswith(("slack_", "github_")) else f"sayso_{field}").upper(): field
-    for field in Settings.model_fields
-    if field != "sources"
-}
+VARIABLES = {_variable(field): field for field in Settings.model_fields if field != "sources"}
 
 
 def load_settings(environ: Mapping[str, str] | None = None, env_file: Path | None = ENV_FILE) -> Settings:
@@ -216,28 +211,29 @@ def load_settings(environ: Mapping[str, str] | None = None, env_file: Path | Non
     """
     in_file = {_canonical(name): value for name, value in read_env_file(env_file).items()} if env_file else {}
     outer = os.environ if environ is None else environ
-    merged = in_file | {name: clean(value) for name, value in outer.items()}
-    values: dict[str, Any] = {field: merged[name] for name, field in VARIABLES.items() if merged.get(name)}
+    merged = in_file | {name: v.clean(value) for name, value in outer.items()}
+    source = EnvSettingsSource(Settings)
+    source.env_vars = {name: value for name, value in merged.items() if value and name in VARIABLES}
+    values = source()
     problems, lookalikes = _misspellings(merged, in_file)
 
-    app_key, app_key_problem = values.pop("github_app_private_key", ""), ""
+    app_key, app_key_problem = values.pop("GITHUB_APP_PRIVATE_KEY", ""), ""
     try:
-        values["github_app_private_key"] = app_key and read_pem(app_key)
+        values["GITHUB_APP_PRIVATE_KEY"] = read_pem(app_key)
     except ValueError as error:
         app_key_problem = str(error)  # reported when serving: the `audit` commands work without this key
     values["sources"] = Sources(
         env_file=env_file.absolute() if env_file and env_file.exists() else None,
         app_key_file=key_file(app_key),
         app_key_problem=app_key_problem,
-        signing_key_file=key_file(values.get("signing_key", "")),
+        signing_key_file=key_file(values.get("SAYSO_SIGNING_KEY", "")),
         other_secrets=(*_other_secrets(in_file), *_other_secrets(merged)),
         lookalikes=lookalikes,
     )
     try:
         settings = Settings(**values)
     except ValidationError as error:
-        names = {field: name for name, field in VARIABLES.items()}
-        problems += [f"{names[str(each['loc'][0])]} {explain(each)}" for each in error.errors()]
+        problems += [f"{each['loc'][0]} {explain(each)}" for each in error.errors()]
     if problems:
         raise config_error(_INVALID, problems)
     if environ is None:
@@ -265,9 +261,9 @@ def _misspellings(merged: Mapping[str, str], in_file: Mapping[str, str]) -> tupl
     """Errors for names that can only be meant for Sayso; hints for those another program may own."""
     problems, lookalikes = [], {}
     for name in sorted(merged.keys() - VARIABLES.keys()):
-        guess = closest(name.upper(), VARIABLES, cutoff=0.86)
+        guess = v.closest(name.upper(), VARIABLES, cutoff=0.86)
         if name.startswith("SAYSO_") and (guess or name in in_file):
-            guess = guess or closest(name, VARIABLES, cutoff=0.7)
+            guess = guess or v.closest(name, VARIABLES, cutoff=0.7)
             advice = f"Did you mean {guess}?" if guess else "docs/configuration.md lists them all."
             problems.append(f"{name} is not a setting. {advice}")
         elif guess and not merged.get(guess):
@@ -281,7 +277,7 @@ def _other_secrets(variables: Mapping[str, str]) -> list[str]:
     secrets = [
         value
         for name, value in variables.items()
-        if name not in VARIABLES and names_a_secret(name) and not value.startswith(("/", "~"))
+        if name not in VARIABLES and v.names_a_secret(name) and not value.startswith(("/", "~"))
     ]
     for name, value in variables.items():
         if name.startswith("OTEL_") and name.endswith("_HEADERS"):

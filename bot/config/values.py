@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
@@ -12,15 +12,15 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field
 
 _QUOTES = {'"': '"', "'": "'", "“": "”", "‘": "’", "`": "`"}
-_SECONDS = {
-    **dict.fromkeys(("ms", "millisecond", "milliseconds"), 0.001),
-    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1),
-    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
-    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
-    **dict.fromkeys(("d", "day", "days"), 86400),
-    **dict.fromkeys(("w", "week", "weeks"), 7 * 86400),
+_UNITS = {
+    "ms|milliseconds?": 0.001,
+    "s|secs?|seconds?": 1,
+    "m|mins?|minutes?": 60,
+    "h|hrs?|hours?": 3600,
+    "d|days?": 86400,
+    "w|weeks?": 7 * 86400,
 }
-_AMOUNT = r"(\d{1,12}(?:\.\d{1,6})?)\s*([a-z]+)\s*"
+_AMOUNT = r"(\d{1,12}(?:\.\d{1,6})?)\s*(?:%s)(?![a-z])\s*"
 _LONGEST = timedelta(days=3650)
 _LOGIN = r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}"
 _SECRET_NAME = re.compile(
@@ -50,10 +50,9 @@ def parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
     text = clean(str(value)).lower()
-    amounts = re.findall(_AMOUNT, text) if re.fullmatch(f"(?:{_AMOUNT}){{1,6}}", text) else []
-    if not amounts or any(unit not in _SECONDS for _, unit in amounts):
+    if not re.fullmatch(f"(?:{_AMOUNT % '|'.join(_UNITS)}){{1,6}}", text):
         raise ValueError('must be a number with a unit, such as "90s", "15m", "24h" or "7d"')
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in amounts)
+    seconds = sum(float(n) * size for unit, size in _UNITS.items() for n in re.findall(_AMOUNT % unit, text))
     if not 0 < seconds <= _LONGEST.total_seconds():
         raise ValueError("must be more than zero and at most ten years")
     return timedelta(seconds=seconds)
@@ -129,31 +128,32 @@ def parse_user_or_group(text: str) -> str:
     return _slack_id(text, "UWS", advice)
 
 
-def _not_a_switch(value: object) -> object:
+def matching(pattern: str, advice: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(advice)
+        return text
+
+    return AfterValidator(check)
+
+
+def _number(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number")
     return clean(value).removeprefix("$") if isinstance(value, str) else value
 
 
-def _lower(value: object) -> object:
-    return clean(value).lower() if isinstance(value, str) else value
+def _if_text(convert: Callable[[str], object]) -> BeforeValidator:
+    return BeforeValidator(lambda value: convert(value) if isinstance(value, str) else value)
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-def _split(value: object) -> object:
-    return [part for part in value.split(",") if part.strip()] if isinstance(value, str) else value
-
-
-Lowered = BeforeValidator(_lower)
-OneOrMany = BeforeValidator(_listed)
-CommaSeparated = BeforeValidator(_split)
+Lowered = _if_text(lambda text: clean(text).lower())
+OneOrMany = _if_text(lambda text: [text])
+CommaSeparated = _if_text(lambda text: [part for part in text.split(",") if part.strip()])
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
-Count = Annotated[int, Field(gt=0, le=10**9), BeforeValidator(_not_a_switch)]
-Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
+Count = Annotated[int, Field(gt=0, le=10**9), BeforeValidator(_number)]
+Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
 Url = Annotated[str, AfterValidator(parse_url)]
 AbsolutePath = Annotated[Path, BeforeValidator(parse_path)]
 RepoName = Annotated[str, AfterValidator(parse_repo)]

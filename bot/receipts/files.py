@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import webencodings
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from bot.errors import ConfigError
@@ -24,9 +25,10 @@ def lines_of(path: Path) -> Iterator[str]:
     try:
         source = sys.stdin.fileno() if str(path) == "-" else path
         with open(source, "rb", closefd=source is path) as file:
-            text = io.TextIOWrapper(file, _encoding(file.peek(4)), errors="replace")
+            _, encoding = webencodings.decode(file.peek(3)[:3], "utf-8")
+            text = io.TextIOWrapper(file, encoding.codec_info.name, errors="replace")
             while line := text.readline(MAX_LINE_BYTES + 1):
-                yield line
+                yield line.replace("\0", "")  # part of neither JSON nor PEM
     except OSError as error:
         raise ConfigError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
 
@@ -54,13 +56,3 @@ def read_public_key(path: Path) -> str:
 def public_pem(key: str) -> str:
     body = codecs.encode(_DER_PREFIX + b64decode(key), "base64").decode()
     return f"-----BEGIN PUBLIC KEY-----\n{body}-----END PUBLIC KEY-----\n"
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # PowerShell's `>`
-        return "utf-16"
-    if b"\0" in start[:2]:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"

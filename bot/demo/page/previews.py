@@ -4,6 +4,8 @@ import io
 import zipfile
 from dataclasses import dataclass, field
 
+import webencodings
+
 from bot.demo.standins.slack import File
 
 MAX_UNPACKED = 2_000_000
@@ -21,7 +23,7 @@ def preview(file: File) -> Preview:
     try:
         if file.name.lower().endswith(".xlsx"):
             return Preview(rows=_stored_values(file.content))
-        text = file.content[:1500].decode("utf-8-sig")
+        text, _ = webencodings.decode(file.content[:1500], "utf-8")
     except Exception:  # openpyxl has no one error for a damaged workbook
         return Preview()
     return Preview("" if "\0" in text else "\n".join(text.splitlines()[:ROWS]))

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,7 +12,8 @@ import pytest
 def check(tmp_path):
     def run(*arguments, stdin=b""):
         command = [sys.executable, "-c", "from bot.cli import main; main()", "policy", "check", *arguments]
-        return subprocess.run(command, input=stdin, capture_output=True, cwd=tmp_path, env={}, check=False)
+        env = {"PYTHONPATH": str(Path(__file__).parents[3])}
+        return subprocess.run(command, input=stdin, capture_output=True, cwd=tmp_path, env=env, check=False)
 
     return run
 
@@ -54,6 +56,12 @@ def test_it_uses_the_operators_file(check, tmp_path):
     lines = "\n".join(json.dumps({"command": text}) for text in ("acme", "pytest", "make migrate"))
     result = check("--jsonl", stdin=lines.encode())
     assert [json.loads(line)["verdict"] for line in result.stdout.splitlines()] == ["allow", "ask", "refuse"]
+
+
+def test_it_reads_the_env_file_as_serve_does(check, tmp_path):
+    (tmp_path / ".env").write_bytes("sayso_config=“ours.toml”\r\n".encode("utf-16"))
+    (tmp_path / "ours.toml").write_text('[[policy.rules]]\nverdict = "refuse"\ncommand = "ls"\n')
+    assert json.loads(check("--json", "ls").stdout)["verdict"] == "refuse"
 
 
 @pytest.mark.parametrize(

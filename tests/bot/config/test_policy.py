@@ -114,6 +114,24 @@ def test_a_mistake_is_named_with_its_fix(text, message):
     assert message in str(caught.value)
 
 
+RULE = '[[policy.rules]]\nverdict = "refuse"\npath = "données/l’été/**"\n'
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [b"# don\x92t\n", b"[limits] # caf\xe9\n", "[agent]\ninstructions = “it’s”\n".encode(), b"[repos.a/b]\n"],
+)
+def test_a_slip_elsewhere_in_the_file_never_changes_a_rule(slip):
+    Path("sayso.toml").write_bytes(slip + RULE.encode())
+    assert load_policy().policy.rules[0].path == "données/l’été/**"
+
+
+def test_a_setting_in_another_encoding_is_refused_by_its_line():
+    Path("sayso.toml").write_bytes(f"# café\n{RULE}".encode("cp1252"))
+    with pytest.raises(ConfigError, match="line 4: a character is not UTF-8"):
+        load_policy()
+
+
 def test_only_the_default_file_may_be_absent():
     assert load_policy(load_settings({}).config).preset == "balanced"
     with pytest.raises(ConfigError, match="does not exist"):

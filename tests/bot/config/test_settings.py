@@ -9,7 +9,7 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
 
-from bot.config import load_settings, parse_duration, parse_repo
+from bot.config import Settings, load_settings, parse_duration, parse_repo
 from bot.config.env_file import read_env_file, with_variables
 from bot.errors import ConfigError
 
@@ -61,6 +61,12 @@ def test_nothing_set_gives_defaults_that_listen_on_loopback(load, monkeypatch, t
 )
 def test_an_env_file_is_read_however_it_was_saved(load, text):
     assert load(text).model == "openai/m"
+
+
+def test_only_loading_reads_the_environment(monkeypatch):
+    monkeypatch.setenv("SAYSO_PORT", "1")
+    assert (Settings().port, Settings(port=2).port, load_settings(env_file=None).port) == (3000, 2, 1)
+    assert Settings(github_server_url="git.corp.example").github_api_url == "https://git.corp.example/api/v3"
 
 
 def test_the_environment_wins_and_loses_its_quotes(load):
@@ -122,6 +128,7 @@ def test_addresses_are_given_one_spelling(load):
         ("GITHUB_SERVER_URL=ftp://x", "GITHUB_SERVER_URL must be an address"),
         ("A=1\n\nSAYSO_MODEL: m", "line 3"),
         ('SAYSO_MODEL="m', "line 1"),
+        ("# café\nSAYSO_COMMIT_NAME=Zoë".encode("cp1252"), "line 2: a character is not UTF-8"),
     ],
 )
 def test_a_wrong_setting_is_named_with_its_fix(load, line, message):
