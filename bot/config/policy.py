@@ -2,20 +2,27 @@
 
 import hashlib
 import json
-import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    model_validator,
+)
 
 from bot.config import values as v
-from bot.errors import ConfigError
-from policies import ApprovalRule, OperatorRule, Preset, Program, Rules, expand_hosts
+from bot.config.section import Command, Hosts, Name, Section, Text, Texts, Variables
+from bot.config.servers import McpServer, Registry
+from bot.config.triggers import Trigger
+from policies import ApprovalRule, OperatorRule, Preset, Program, Rules
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_BRANCH_PREFIX = r"(?a)(?!.*(?:\.\.|//|/\.|\.lock/))(?!refs/)\w[\w./-]{0,63}"
 
 
 def _distinct(spelling: Callable[[str], str]) -> BeforeValidator:
@@ -35,10 +42,6 @@ def _distinct(spelling: Callable[[str], str]) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def _as_text(value: object) -> object:
-    return json.dumps(value) if isinstance(value, bool | int | float) else value
-
-
 def _fill_path(env: dict[str, str]) -> dict[str, str]:
     """No shell reads these values, so `~` and `$PATH` in PATH are filled in here."""
     if "PATH" not in env:
@@ -47,34 +50,18 @@ def _fill_path(env: dict[str, str]) -> dict[str, str]:
     return env | {"PATH": ":".join(str(v.parse_path(f)) if f.startswith("~/") else f for f in folders)}
 
 
-Text = Annotated[str, BeforeValidator(_as_text)]
-# A command copied from a web page can bring no-break spaces, which a shell takes for letters.
-Command = Annotated[str, AfterValidator(lambda text: text.replace("\u00a0", " "))]
-Texts = Annotated[tuple[str, ...], v.OneOrMany]
-Hosts = Annotated[tuple[str, ...], v.CommaSeparated, AfterValidator(expand_hosts)]
-VariableName = Annotated[
-    str, v.matching(r"(?a)[A-Za-z_]\w*", "is not a variable's name. Use letters, digits and _")
-]
-Variables = dict[VariableName, Text]
-Name = Annotated[str, v.matching(r"(?a)[\w-]{1,32}", "must be a name of up to 32 letters, digits, - and _")]
+def _at_least_a_second(duration: timedelta) -> timedelta:
+    if duration < timedelta(seconds=1):
+        raise ValueError('must be at least "1s"')
+    return duration
 
 
-class Section(BaseModel):
-    """Keys are read in any case, with `-` for `_`."""
-
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", str_strip_whitespace=True, hide_input_in_errors=True, defer_build=True
+def _requester_or_people(value: object) -> object:
+    return (
+        "requester"
+        if str(value).strip(" []'").lower() == "requester"
+        else TypeAdapter(v.People).validate_python(value)
     )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _any_spelling(cls, table: Any) -> Any:
-        if not isinstance(table, dict):
-            return table
-        respelt = {re.sub(r"[- ]", "_", key.strip().lower()): value for key, value in table.items()}
-        if len(respelt) < len(table):
-            raise ValueError("has one key in two spellings. Keep one of the two")
-        return respelt
 
 
 class PolicySection(Section):
@@ -96,6 +83,7 @@ class Limits(Section):
     max_file_mb: v.Count = 50
     max_publish_mb: v.Count = 50
     max_publish_files: v.Count = 10_000
+    watch_interval: Annotated[v.Duration, AfterValidator(_at_least_a_second)] = timedelta(seconds=60)
 
 
 class NetworkPolicy(Section):
@@ -123,6 +111,8 @@ class SandboxPolicy(Section):
     env: Annotated[Variables, AfterValidator(_fill_path)] = {}
     max_processes: v.Count | None = None
     max_memory_mb: v.Count | None = None
+    max_total_memory_mb: v.Count = 8192
+    max_disk_mb: v.Count = 20480
     daytona: DaytonaPolicy = Field(default_factory=DaytonaPolicy)
     coder: CoderPolicy = Field(default_factory=CoderPolicy)
 
@@ -144,6 +134,14 @@ class Retention(Section):
     workflows: v.Duration = timedelta(days=3)
 
 
+class ModelPrice(Section):
+    """Dollars for a million tokens."""
+
+    input: v.Price
+    cached_input: v.Price | None = None  # None: as `input`
+    output: v.Price
+
+
 class AgentPolicy(Section):
     instructions: str = ""
     skills: Texts = ()
@@ -151,43 +149,11 @@ class AgentPolicy(Section):
         Annotated[Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"], v.Lowered] | None
     ) = None
     context_window: v.Count | None = None
-
-
-class McpServer(Section):
-    command: str | None = None
-    args: Annotated[tuple[Text, ...], v.OneOrMany] = Field((), repr=False)
-    env: Variables = Field({}, repr=False)
-    url: str | None = Field(None, repr=False)
-    headers: dict[str, Text] = Field({}, repr=False)
-    allow: Annotated[tuple[str, ...], v.CommaSeparated] = ()
-
-    @model_validator(mode="after")
-    def _one_transport(self) -> Self:
-        if bool(self.command) == bool(self.url):
-            raise ValueError("needs either command or url")
-        if self.headers if self.command else self.args or self.env:
-            raise ValueError("mixes two kinds of server: args and env go with command, headers with url")
-        if self.url and not self.url.startswith(("http://", "https://", "${")):
-            raise ValueError("needs a url that starts with https:// or http://")
-        return self
-
-    def resolved(self, environ: Mapping[str, str] | None = None) -> Self:
-        """A copy with each `${VAR}` filled in from the environment."""
-        variables = os.environ if environ is None else environ
-
-        def lookup(match: re.Match[str]) -> str:
-            if not variables.get(match[1]):
-                raise ConfigError(f"An MCP server in sayso.toml needs {match[1]}. Set it in .env.")
-            return variables[match[1]]
-
-        return self.model_copy(
-            update={
-                "url": self.url and _VARIABLE.sub(lookup, self.url),
-                "args": tuple(_VARIABLE.sub(lookup, arg) for arg in self.args),
-                "env": {name: _VARIABLE.sub(lookup, text) for name, text in self.env.items()},
-                "headers": {name: _VARIABLE.sub(lookup, text) for name, text in self.headers.items()},
-            }
-        )
+    max_output_tokens: v.Count | None = None
+    timeout: v.Duration = timedelta(minutes=5)
+    fallback_model: str | None = None
+    base_model: str | None = None
+    price: ModelPrice | None = None
 
 
 class ChannelPolicy(Section):
@@ -203,14 +169,34 @@ class RepoPolicy(Section):
     approvers: v.People | None = None  # None: the requester; empty: nobody
     second_person: bool = False
     approvals_needed: v.Count = 1
+    command_approvers: (
+        Annotated[Literal["requester"] | tuple[str, ...], BeforeValidator(_requester_or_people)] | None
+    ) = None
     sensitive_paths: Texts = ()
     setup: Command | None = None
+    setup_inputs: Texts | None = None  # None: the result of `setup` is not cached
     setup_network: Hosts = ()
+    start: Command | None = None
+    checks: Annotated[tuple[Command, ...], v.OneOrMany] = ()
+    require_checks: bool = False
+    image: str | None = None
+    branch_prefix: Annotated[
+        str, v.matching(_BRANCH_PREFIX, 'must be the start of a branch name, such as "sayso/"')
+    ] = "sayso/"
     draft: bool = False
+    watch: bool = False
+    attest: bool = False
 
     @property
     def approval_rule(self) -> ApprovalRule:
         return ApprovalRule(self.approvers, self.second_person, self.approvals_needed)
+
+    @property
+    def command_approval_rule(self) -> ApprovalRule:
+        """Who approves commands and hosts."""
+        if self.command_approvers is None:
+            return self.approval_rule
+        return ApprovalRule(None if self.command_approvers == "requester" else self.command_approvers)
 
 
 class Policy(Section):
@@ -225,6 +211,8 @@ class Policy(Section):
     retention: Retention = Field(default_factory=Retention)
     agent: AgentPolicy = Field(default_factory=AgentPolicy)
     mcp: dict[Name, McpServer] = {}
+    registries: dict[Name, Registry] = {}
+    triggers: dict[Name, Trigger] = {}
     users: Annotated[dict[v.UserId, v.Login], _distinct(v.parse_user)] = {}
     channels: Annotated[dict[v.ChannelId, ChannelPolicy], _distinct(v.parse_channel)] = {}
     repos: Annotated[dict[v.RepoName, RepoPolicy], _distinct(v.parse_repo)] = {}

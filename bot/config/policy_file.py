@@ -6,7 +6,7 @@ import time
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
@@ -181,7 +181,7 @@ def _suggest(location: Sequence[str | int]) -> str:
     for part in parts:
         field = model.model_fields[str(part)].annotation
         model = model_in(field) or model
-        if field is not model:
+        if get_origin(field) in (dict, tuple):
             next(parts, None)  # the name or position of one entry in a table of them
     homes = [f"[{section}]" for section, keys in sections().items() if key in keys]
     if guess := closest(key, model.model_fields, cutoff=0.8 if homes else 0.6):

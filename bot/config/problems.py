@@ -26,7 +26,7 @@ _BY_TYPE = {
 def explain(error: ErrorDetails) -> str:
     """The rest of a sentence that starts with the setting's name."""
     if error["type"] == "value_error":
-        return str(error["ctx"]["error"]).rstrip(".") + "."
+        return re.sub(r"(?<![.?])$", ".", str(error["ctx"]["error"]))
     if error["type"] == "literal_error":
         expected = str(error["ctx"]["expected"]).replace("'", '"')
         guess = closest(str(error["input"]), re.findall(r'"(.*?)"', expected))

@@ -89,7 +89,9 @@ class Settings(BaseSettings):
     github_api_url: v.Url = "https://api.github.com"
     github_server_url: v.Url = "https://github.com"
     model: str = ""
-    sandbox: Annotated[Literal["bubblewrap", "daytona", "coder", "host"], v.Lowered] = "bubblewrap"
+    sandbox: Annotated[Literal["bubblewrap", "container", "daytona", "coder", "host"], v.Lowered] = (
+        "bubblewrap"
+    )
     home: v.AbsolutePath = Field(default_factory=_default_home)
     config: v.AbsolutePath = DEFAULT_POLICY_FILE
     database_url: Annotated[Secret, AfterValidator(_postgres_url)] = ""  # "" means SQLite in `home`

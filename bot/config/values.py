@@ -128,6 +128,10 @@ def parse_user_or_group(text: str) -> str:
     return _slack_id(text, "UWS", advice)
 
 
+def parse_bot(text: str) -> str:
+    return _slack_id(text, "B", "must be a Slack bot's id, such as B0456: the bot_id of its messages")
+
+
 def matching(pattern: str, advice: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
@@ -154,6 +158,7 @@ CommaSeparated = _if_text(lambda text: [part for part in text.split(",") if part
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Count = Annotated[int, Field(gt=0, le=10**9), BeforeValidator(_number)]
 Dollars = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_number)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
 Url = Annotated[str, AfterValidator(parse_url)]
 AbsolutePath = Annotated[Path, BeforeValidator(parse_path)]
 RepoName = Annotated[str, AfterValidator(parse_repo)]

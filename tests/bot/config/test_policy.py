@@ -7,6 +7,7 @@ import pytest
 
 from bot.config import PolicyFile, Settings, load_policy, load_settings, parse_policy
 from bot.errors import ConfigError
+from policies import ApprovalRule
 
 SAMPLE = """\
 [policy]
@@ -104,6 +105,26 @@ def test_the_same_policy_as_people_type_it_has_the_same_digest(tmp_path):
         ("[channels.general]\nrepo = 'a/b'", "must be a channel's id"),
         ("[network]\nallow = ['@pyton']", "is not a named set"),
         ("[mcp.x]\nallow = []", "mcp.x needs either command or url"),
+        ("[limits]\nwatch_interval = '500ms'", 'limits.watch_interval must be at least "1s"'),
+        ("[agent]\nprice = { input = 1 }", "agent.price.output is missing"),
+        ("[agent]\nprice = { input = 1, ouput = 2 }", "Did you mean output?"),
+        (
+            "[repos.'a/b']\ncommand_approvers = 'susan'",
+            "command_approvers[1] must be the id of a Slack member",
+        ),
+        ("[repos.'a/b']\nbranch_prefix = ''", "must be the start of a branch name"),
+        ("[repos.'a/b']\nbranch_prefix = 'a/../'", "must be the start of a branch name"),
+        ("[registries.x]\nkind = 'go'\nurl = 'https://u:p@x'", "with no password"),
+        ("[registries.x]\nkind = 'go'\nurl = 'x'\ntoken = 'a'\nusername = 'b'", "Keep one of the two"),
+        ("[triggers.x]\nschedule = '0 25 * * *'", 'triggers.x.schedule is "0 25 * * *", which is not a cron'),
+        ("[triggers.x]\nschedule = '0 0 30 2 *'", "a date that never comes"),
+        ("[triggers.x]\nschedule = '0 0 6 * * 1'", "not a cron line"),
+        (
+            "[triggers.x]\ntimezone = 'Berlin'",
+            '"Berlin", which is not a time zone. Did you mean "Europe/Berlin"?',
+        ),
+        ("[triggers.x]\nchannel = '#alerts'", 'triggers.x.channel is "#alerts", but must be a channel'),
+        ("[triggers.x]\nchannel = 'C1'\nowner = 'U1'\nprompt = 'Go.'", "needs either schedule or from_bot"),
         ("limits = 4", "limits must be a table"),
         pytest.param("a = " + "[" * 5000, "nested too deeply", id="deep"),
     ],
@@ -181,6 +202,32 @@ def test_mcp_values_name_variables():
     assert server.resolved({"KEY": "k"}).headers == {"Auth": "Bearer k"}
     with pytest.raises(ConfigError, match="KEY"):
         server.resolved({})
+
+
+def test_a_registrys_credential_names_a_variable_and_stays_out_of_reprs():
+    text = "[registries.x]\nkind = 'Node'\nurl = 'npm.example/'\ntoken = '${KEY}'"
+    registry = parse_policy(text).registries["x"].resolved({"KEY": "the-value"})
+    assert (registry.kind, registry.url, registry.token) == ("node", "https://npm.example", "the-value")
+    assert "the-value" not in repr(registry)
+
+
+def test_a_trigger_is_given_one_spelling():
+    text = "schedule = ' 0  6 * * MON'\ntimezone = 'america/new york'\nchannel = '<#C1|ops>'\nowner = '@U1'"
+    trigger = parse_policy(f"[triggers.x]\n{text}\nprompt = 'Go.'").triggers["x"]
+    assert (trigger.schedule, trigger.timezone, trigger.channel) == ("0 6 * * MON", "America/New_York", "C1")
+
+
+@pytest.mark.parametrize(
+    ("line", "rule"),
+    [
+        ("", ApprovalRule(("U1",), second_person=True)),
+        ("command_approvers = 'Requester'", ApprovalRule()),
+        ("command_approvers = 'U2, S3'", ApprovalRule(("U2", "S3"))),
+    ],
+)
+def test_commands_may_have_their_own_approvers(line, rule):
+    policy = parse_policy(f"[repos.'a/b']\napprovers = ['U1']\nsecond_person = true\n{line}")
+    assert policy.repo("a/b").command_approval_rule == rule
 
 
 def test_a_changed_file_is_reloaded_at_once(tmp_path):

@@ -47,9 +47,12 @@ def test_the_reference_names_every_variable_of_the_cloud_sandboxes():
 def test_the_reference_lists_every_policy_key_with_its_default(section):
     rows = dict(ROW.findall(REFERENCE.partition(f"### `[{section}]`")[2].partition("\n##")[0]))
     assert list(rows) == [key for key in sections()[section] if f"{section}.{key}" not in sections()]
-    name, needed = {"repos.NAME": ('"a/b"', ""), "mcp.NAME": ("x", 'url = "https://x"\n')}.get(
-        section, ("C1", "")
-    )
+    name, needed = {
+        "repos.NAME": ('"a/b"', ""),
+        "mcp.NAME": ("x", 'url = "https://x"\n'),
+        "registries.NAME": ("x", 'kind = "go"\nurl = "https://x"\n'),
+        "triggers.NAME": ("x", 'from_bot = "B1"\nchannel = "C1"\nowner = "U1"\nprompt = "Look."\n'),
+    }.get(section, ("C1", ""))
     heading = f"[{section.replace('NAME', name)}]\n{needed}"
     stated = "\n".join(f"{key} = {default}" for key, default in rows.items() if default)
     assert parse_policy(heading + stated).digest == parse_policy(heading).digest
