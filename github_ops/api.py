@@ -103,10 +103,12 @@ class Api:
         """A POST that does no harm when it is repeated."""
         return _json(await self.repeatable("POST", path, bearer, json=body))
 
-    async def write(self, path: str, bearer: str | None, body: Mapping[str, Any] | None) -> Any:
-        """A POST that is sent once."""
-        response = await self._send("POST", path, bearer, Uncertain, json=body)
-        return _json(response, Uncertain)
+    async def write(
+        self, path: str, bearer: str | None, body: Mapping[str, Any] | None, method: str = "POST"
+    ) -> Any:
+        """A request that is sent once. Returns None for an answer with no body."""
+        response = await self._send(method, path, bearer, Uncertain, json=body)
+        return _json(response, Uncertain) if response.content else None
 
     async def repeatable(self, method: str, path: str, bearer: str | None, **options: Any) -> httpx.Response:
         return await retries.after_outages()(self._send, method, path, bearer, Unavailable, **options)
@@ -115,6 +117,7 @@ class Api:
         self, method: str, path: str, bearer: str | None, unanswered: type[GitHubError], **options: Any
     ) -> httpx.Response:
         headers = {"Authorization": f"Bearer {bearer}"} if bearer else {"Accept": "application/json"}
+        headers |= options.pop("headers", {})
         try:
             answer = await self._github.arequest(method, path, headers=headers, **options)
         except RateLimitExceeded as limit:

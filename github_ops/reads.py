@@ -89,8 +89,8 @@ class Reads:
         """The App's own comment with this marker. One that someone else copied does not count."""
         return next((c for c in await self.own_comments(repo, number) if c.marker == marker), None)
 
-    async def feedback(self, repo: str, number: int, page: int = 1, per_page: int = 30) -> Feedback:
-        """Reviews, comments on lines and the conversation. A page out of range gives the nearest."""
+    async def discussion(self, repo: str, number: int) -> list[Comment]:
+        """A pull request's reviews, comments on lines and conversation, oldest first."""
         async with self._token(repo, Operation.READ_PULL_REQUESTS) as token:
             path = f"/pulls/{number:d}/reviews"
             reviews = [Comment.parse("review", number, item) async for item in _pages(token, path)]
@@ -98,6 +98,11 @@ class Reads:
         # Each comment on a line makes an empty review, which says nothing.
         comments += [r for r in reviews if r.verdict != "pending" and (r.body or r.verdict != "commented")]
         comments.sort(key=lambda comment: comment.created_at.timestamp() if comment.created_at else 0)
+        return comments
+
+    async def feedback(self, repo: str, number: int, page: int = 1, per_page: int = 30) -> Feedback:
+        """One page of the `discussion`. A page out of range gives the nearest."""
+        comments = await self.discussion(repo, number)
         pages = max(1, math.ceil(len(comments) / per_page))
         page = min(max(page, 1), pages)
         return Feedback(tuple(comments[(page - 1) * per_page : page * per_page]), page, pages, len(comments))

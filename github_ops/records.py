@@ -27,6 +27,8 @@ class Repository:
 
 @dataclass(frozen=True)
 class PullRequest:
+    """`reviewers` have been asked and have not answered: logins, and teams as org/slug."""
+
     number: int
     url: str
     state: Literal["open", "merged", "closed"]
@@ -38,9 +40,22 @@ class PullRequest:
     draft: bool
     author: str
     created_at: datetime | None
+    from_fork: bool = False
+    base_commit: str = ""
+    labels: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+    locked: bool = False
+    node_id: str = ""
 
     @classmethod
     def parse(cls, item: Mapping[str, Any]) -> Self:
+        # The head's repository is null once a fork is deleted.
+        head_repo, base_repo = (
+            (item.get(side, {}).get("repo") or {}).get("full_name", "") for side in ("head", "base")
+        )
+        teams = (
+            f"{base_repo.partition('/')[0]}/{team['slug']}" for team in item.get("requested_teams") or ()
+        )
         return cls(
             number=item["number"],
             url=item["html_url"],
@@ -53,15 +68,53 @@ class PullRequest:
             draft=bool(item.get("draft")),
             author=_login(item.get("user")),
             created_at=_time(item.get("created_at")),
+            from_fork=head_repo != base_repo,
+            base_commit=item.get("base", {}).get("sha", ""),
+            labels=_labels(item),
+            reviewers=(*map(_login, item.get("requested_reviewers") or ()), *teams),
+            locked=bool(item.get("locked")),
+            node_id=item.get("node_id", ""),
+        )
+
+
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    url: str
+    state: Literal["open", "closed"]
+    title: str
+    body: str
+    author: str
+    created_at: datetime | None
+    labels: tuple[str, ...]
+    locked: bool
+
+    @property
+    def marker(self) -> str | None:
+        return _marker(self.body)
+
+    @classmethod
+    def parse(cls, item: Mapping[str, Any]) -> Self:
+        return cls(
+            number=item["number"],
+            url=item["html_url"],
+            state=item["state"],
+            title=item["title"],
+            body=item.get("body") or "",
+            author=_login(item.get("user")),
+            created_at=_time(item.get("created_at")),
+            labels=_labels(item),
+            locked=bool(item.get("locked")),
         )
 
 
 @dataclass(frozen=True)
 class Comment:
-    """A review, a comment on a line, or a comment in the conversation of pull request `number`.
+    """A review, a comment on a line, or a comment in the conversation of issue or pull request `number`.
 
     `reply_to` is the id to give when answering; only comments on lines have one.
     `verdict` is a review's: approved, changes_requested, commented or dismissed.
+    `review` is the id of the review that a comment on a line belongs to.
     """
 
     kind: Literal["review", "line", "conversation"]
@@ -76,12 +129,12 @@ class Comment:
     line: int | None = None
     diff_hunk: str | None = None
     reply_to: int | None = None
+    review: int | None = None
 
     @property
     def marker(self) -> str | None:
         """The hidden marker that the body ends with."""
-        found = _MARKED.search(self.body)
-        return found[1] if found else None
+        return _marker(self.body)
 
     @classmethod
     def parse(
@@ -100,6 +153,7 @@ class Comment:
             line=item.get("line") or item.get("original_line"),
             diff_hunk=item.get("diff_hunk"),
             reply_to=(item.get("in_reply_to_id") or item["id"]) if kind == "line" else None,
+            review=item.get("pull_request_review_id"),
         )
 
 
@@ -165,6 +219,14 @@ def with_marker(body: str, marker: str) -> str:
     if not _MARKER.fullmatch(marker) or "--" in marker:
         raise InvalidName("A comment's marker is 1 to 200 letters, digits, dots, colons and single dashes.")
     return f"{body}\n\n<!-- sayso:{marker} -->"
+
+
+def _marker(body: str) -> str | None:
+    return found[1] if (found := _MARKED.search(body)) else None
+
+
+def _labels(item: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(label["name"] for label in item.get("labels") or ())
 
 
 def _login(user: Mapping[str, Any] | None) -> str:

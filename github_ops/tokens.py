@@ -15,11 +15,17 @@ class Operation(StrEnum):
     READ_PULL_REQUESTS = "read_pull_requests"
     READ_CHECKS = "read_checks"
     READ_LOGS = "read_logs"
+    READ_ISSUES = "read_issues"
     PUSH = "push"
     PUSH_WORKFLOWS = "push_workflows"
     OPEN_PULL_REQUEST = "open_pull_request"
     OPEN_PULL_REQUEST_READING_REFS = "open_pull_request_reading_refs"
     COMMENT = "comment"
+    REVIEW = "review"
+    EDIT_PULL_REQUEST = "edit_pull_request"
+    CHANGE_DRAFT = "change_draft"
+    WRITE_ISSUE = "write_issue"
+    RERUN = "rerun"
 
 
 PERMISSIONS: Mapping[Operation, Mapping[str, str]] = MappingProxyType(
@@ -29,12 +35,19 @@ PERMISSIONS: Mapping[Operation, Mapping[str, str]] = MappingProxyType(
         Operation.READ_PULL_REQUESTS: {"pull_requests": "read"},
         Operation.READ_CHECKS: {"checks": "read"},
         Operation.READ_LOGS: {"actions": "read"},
+        Operation.READ_ISSUES: {"issues": "read"},
         Operation.PUSH: {"contents": "write"},
         Operation.PUSH_WORKFLOWS: {"contents": "write", "workflows": "write"},
         Operation.OPEN_PULL_REQUEST: {"pull_requests": "write"},
         # Only after `RefsUnreadable`, which GitHub is reported to answer for private repositories.
         Operation.OPEN_PULL_REQUEST_READING_REFS: {"pull_requests": "write", "contents": "read"},
         Operation.COMMENT: {"pull_requests": "write"},
+        Operation.REVIEW: {"pull_requests": "write"},
+        Operation.EDIT_PULL_REQUEST: {"pull_requests": "write"},
+        # GitHub refuses to mark a pull request as ready or draft without `contents: write`.
+        Operation.CHANGE_DRAFT: {"pull_requests": "write", "contents": "write"},
+        Operation.WRITE_ISSUE: {"issues": "write"},
+        Operation.RERUN: {"actions": "write"},
     }
 )
 

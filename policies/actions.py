@@ -66,6 +66,80 @@ class Comment:
 
 
 @dataclass(frozen=True)
+class CommentDeletion:
+    """`on_line` tells a comment on a line from one in the conversation: GitHub numbers them apart."""
+
+    repo: str
+    number: int
+    id: int
+    on_line: bool = False
+    kind: Literal["comment_deletion"] = field(default="comment_deletion", kw_only=True)
+
+
+@dataclass(frozen=True)
+class LineComment:
+    """Part of a review: on `line` of the new file, or on the lines from `start_line` to it."""
+
+    path: str
+    line: int
+    body: str
+    start_line: int | None = None
+
+
+@dataclass(frozen=True)
+class Review:
+    """It only comments: it neither approves nor blocks."""
+
+    repo: str
+    number: int
+    sha: str
+    body: str
+    comments: tuple[LineComment, ...] = ()
+    kind: Literal["review"] = field(default="review", kw_only=True)
+
+
+@dataclass(frozen=True)
+class PullRequestEdit:
+    """One call to GitHub: `change` becomes `value`, or, for labels and reviewers, gains or loses it."""
+
+    repo: str
+    number: int
+    change: Literal[
+        "title", "body", "state", "draft", "add_labels", "remove_label", "add_reviewers", "remove_reviewers"
+    ]
+    value: str | bool | tuple[str, ...]
+    kind: Literal["pull_request_edit"] = field(default="pull_request_edit", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Issue:
+    repo: str
+    title: str
+    body: str
+    labels: tuple[str, ...] = ()
+    kind: Literal["issue"] = field(default="issue", kw_only=True)
+
+
+@dataclass(frozen=True)
+class IssueClosure:
+    repo: str
+    number: int
+    kind: Literal["issue_closure"] = field(default="issue_closure", kw_only=True)
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """The jobs that failed in attempt number `attempt` of the GitHub Actions workflow run `run`."""
+
+    repo: str
+    sha: str
+    workflow: str
+    run: int
+    attempt: int
+    kind: Literal["rerun"] = field(default="rerun", kw_only=True)
+
+
+@dataclass(frozen=True)
 class Share:
     """`share` is the share's id, never its link. `sha256` is of the frozen snapshot."""
 
@@ -110,7 +184,23 @@ class McpCall:
 
 
 Action = (
-    Bash | Network | Commit | Push | PullRequest | Comment | Share | Unshare | Upload | CloudSandbox | McpCall
+    Bash
+    | Network
+    | Commit
+    | Push
+    | PullRequest
+    | PullRequestEdit
+    | Comment
+    | CommentDeletion
+    | Review
+    | Issue
+    | IssueClosure
+    | Rerun
+    | Share
+    | Unshare
+    | Upload
+    | CloudSandbox
+    | McpCall
 )
 
 
@@ -126,6 +216,8 @@ def from_json(data: Mapping[str, Any]) -> Action:
         raise ValueError(f"{kind!r} is not a kind of action. The kinds are {', '.join(kinds)}.")
     values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
     try:
+        if kind == Review.kind:
+            values["comments"] = tuple(LineComment(**comment) for comment in data.get("comments", ()))
         action: Action = kinds[kind](**values)
     except TypeError as error:
         raise ValueError(f"This is not a {kind} action: {error}") from None

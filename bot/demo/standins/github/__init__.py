@@ -2,7 +2,7 @@
 
 from bot.demo.standins.github.app import Token, new_private_key
 from bot.demo.standins.github.git import Entry, GitFailed
-from bot.demo.standins.github.records import CheckRun, Comment, Pull, Review, Write
+from bot.demo.standins.github.records import CheckRun, Comment, Issue, Pull, Review, Write
 from bot.demo.standins.github.repository import Repository
 from bot.demo.standins.github.standin import GitHubStandin
 
@@ -12,6 +12,7 @@ __all__ = [
     "Entry",
     "GitFailed",
     "GitHubStandin",
+    "Issue",
     "Pull",
     "Repository",
     "Review",

@@ -54,7 +54,8 @@ class App:
             "contents": "write",
             "pull_requests": "write",
             "checks": "read",
-            "actions": "read",
+            "actions": "write",
+            "issues": "write",
         }
         self.tokens: list[Token] = []
         self._by_value: dict[str, Token] = {}

@@ -1,9 +1,10 @@
-"""REST routes for pull requests, reviews and comments."""
+"""REST routes for opening and reading pull requests."""
 
 from typing import Any
 
 from aiohttp import web
 
+from bot.demo.standins.github.images import rendered
 from bot.demo.standins.github.records import Comment, Pull, Refusal, Write, invalid
 from bot.demo.standins.github.repository import Repository
 from bot.demo.standins.github.rest import repo_json
@@ -11,10 +12,17 @@ from bot.demo.standins.github.state import REPO, Handler, Request, State
 
 
 def pull_json(state: State, repo: Repository, pull: Pull) -> dict[str, Any]:
-    def side(branch: str, sha: str) -> dict[str, Any]:
-        return {"ref": branch, "sha": sha, "label": f"{repo.owner}:{branch}", "repo": repo_json(state, repo)}
+    def side(branch: str, sha: str, fork: str | None = None) -> dict[str, Any]:
+        name = fork or repo.name
+        source = repo_json(state, repo) | {"full_name": name, "fork": bool(fork)}
+        return {"ref": branch, "sha": sha, "label": f"{name.partition('/')[0]}:{branch}", "repo": source}
 
     return {
+        "node_id": f"PR_{repo.id}_{pull.number}",
+        "locked": pull.locked,
+        "labels": [label_json(repo, name) for name in pull.labels],
+        "requested_reviewers": [state.add_user(name) for name in pull.reviewers if "/" not in name],
+        "requested_teams": [team_json(name) for name in pull.reviewers if "/" in name],
         "number": pull.number,
         "html_url": pull.url,
         "state": pull.state,
@@ -22,7 +30,7 @@ def pull_json(state: State, repo: Repository, pull: Pull) -> dict[str, Any]:
         "title": pull.title,
         "body": pull.body or None,
         "user": state.add_user(pull.author),
-        "head": side(pull.head, pull.head_sha),
+        "head": side(pull.head, pull.head_sha, pull.fork),
         "base": side(pull.base, pull.base_sha),
         "created_at": pull.created_at,
         "updated_at": pull.closed_at or pull.created_at,
@@ -30,6 +38,22 @@ def pull_json(state: State, repo: Repository, pull: Pull) -> dict[str, Any]:
         "merged_at": pull.closed_at if pull.merged else None,
         "merge_commit_sha": pull.merge_sha,
     }
+
+
+def label_json(repo: Repository, name: str) -> dict[str, Any]:
+    names = {"id": 1, "node_id": f"LA_{name}", "url": f"{repo.url}/labels/{name}", "name": name}
+    return (
+        names
+        | {"color": "ededed", "default": False}
+        | dict.fromkeys(["description", "archived_at", "archived_by"])
+    )
+
+
+def team_json(name: str) -> dict[str, Any]:
+    slug, url = name.partition("/")[2], f"https://github.invalid/teams/{name}"
+    names = {"id": 1, "node_id": f"T_{name}", "name": slug, "slug": slug, "type": "organization"}
+    links = dict.fromkeys(["url", "html_url", "members_url", "repositories_url"], url)
+    return names | links | {"description": None, "permission": "pull", "parent": None}
 
 
 def comment_json(state: State, comment: Comment) -> dict[str, Any]:
@@ -92,7 +116,7 @@ async def list_pulls(request: Request) -> web.Response:
         pull_json(request.state, repo, pull)
         for pull in repo.pulls
         if query.get("state", "open") in ("all", pull.state)
-        and (not head or (owner.lower(), head) == (repo.owner.lower(), pull.head))
+        and (not head or (owner.lower(), head) == ((pull.fork or repo.name).split("/")[0].lower(), pull.head))
         and query.get("base", pull.base) == pull.base
     ]
     return request.page(pulls if query.get("direction") == "asc" else pulls[::-1])
@@ -103,34 +127,7 @@ async def get_pull(request: Request) -> web.Response:
     mergeable = None if pull.closed_at else await repo.mergeable(pull.number)
     mergeable_state = {None: "unknown", True: "clean", False: "dirty"}[mergeable]
     detail = {"merged": pull.merged, "mergeable": mergeable, "mergeable_state": mergeable_state}
-    return web.json_response(pull_json(request.state, repo, pull) | detail)
-
-
-async def edit_pull(request: Request) -> web.Response:
-    repo, pull = find_pull(request, "write")
-    pull.title, pull.body = request.body.get("title", pull.title), request.body.get("body", pull.body)
-    if request.body.get("state") == "closed":
-        repo.close(pull.number)
-    edit = Write("pull_request_edit", repo.name, request.credential, number=pull.number, url=pull.url)
-    request.state.writes.append(edit)
-    return web.json_response(pull_json(request.state, repo, pull))
-
-
-async def list_reviews(request: Request) -> web.Response:
-    _, pull = find_pull(request)
-    reviews = [
-        {
-            "id": review.id,
-            "user": request.state.add_user(review.author),
-            "state": review.state,
-            "body": review.body,
-            "submitted_at": review.submitted_at,
-            "author_association": "MEMBER",
-            "html_url": f"{pull.url}#pullrequestreview-{review.id}",
-        }
-        for review in pull.reviews
-    ]
-    return request.page(reviews)
+    return rendered(request, pull_json(request.state, repo, pull) | detail)
 
 
 async def list_review_comments(request: Request) -> web.Response:
@@ -138,46 +135,18 @@ async def list_review_comments(request: Request) -> web.Response:
     return request.page([comment_json(request.state, each) for each in pull.comments if each.path])
 
 
-async def list_issue_comments(request: Request) -> web.Response:
-    _, pull = find_pull(request)
-    return request.page([comment_json(request.state, each) for each in pull.comments if not each.path])
-
-
 async def get_review_comment(request: Request) -> web.Response:
     for pull in request.repo("pull_requests").pulls:
         for comment in pull.comments:
             if comment.path and comment.id == int(request["id"]):
-                return web.json_response(comment_json(request.state, comment))
+                return rendered(request, comment_json(request.state, comment))
     raise Refusal(404, "Not Found")
-
-
-async def create_comment(request: Request) -> web.Response:
-    (repo, pull), state = find_pull(request, "write"), request.state
-    place: dict[str, Any] = {}
-    if "id" in request.http.match_info:
-        parent = next((each for each in pull.comments if each.path and each.id == int(request["id"])), None)
-        if parent is None:
-            raise Refusal(404, "Parent comment not found")
-        if parent.in_reply_to:
-            raise invalid("PullRequestReviewComment", field="in_reply_to", code="invalid")
-        place = {"path": parent.path, "line": parent.line, "in_reply_to": parent.id}
-    comment = repo.comment(pull.number, request.text("body"), author=state.app.login, **place)
-    write = Write(
-        "comment", repo.name, request.credential, number=pull.number, id=comment.id, url=comment.url
-    )
-    state.writes.append(write)
-    return web.json_response(comment_json(state, comment), status=201)
 
 
 ROUTES: dict[str, Handler] = {
     f"POST {REPO}/pulls": create_pull,
     f"GET {REPO}/pulls": list_pulls,
     f"GET {REPO}/pulls/{{number}}": get_pull,
-    f"PATCH {REPO}/pulls/{{number}}": edit_pull,
-    f"GET {REPO}/pulls/{{number}}/reviews": list_reviews,
     f"GET {REPO}/pulls/{{number}}/comments": list_review_comments,
     f"GET {REPO}/pulls/comments/{{id}}": get_review_comment,
-    f"POST {REPO}/pulls/{{number}}/comments/{{id}}/replies": create_comment,
-    f"GET {REPO}/issues/{{number}}/comments": list_issue_comments,
-    f"POST {REPO}/issues/{{number}}/comments": create_comment,
 }

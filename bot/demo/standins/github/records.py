@@ -27,7 +27,17 @@ def invalid(resource: str, **detail: str) -> Refusal:
 class Write:
     """One change that the App made."""
 
-    kind: Literal["push", "pull_request", "pull_request_edit", "comment"]
+    kind: Literal[
+        "push",
+        "pull_request",
+        "pull_request_edit",
+        "comment",
+        "comment_deletion",
+        "review",
+        "issue",
+        "issue_closure",
+        "rerun",
+    ]
     repo: str
     token: str = field(repr=False)
     ref: str | None = None
@@ -37,6 +47,8 @@ class Write:
     number: int | None = None
     id: int | None = None
     url: str | None = None
+    request: dict[str, Any] = field(default_factory=dict, compare=False)
+    """For an edit, what was asked."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,7 @@ class Comment:
     line: int | None = None
     in_reply_to: int | None = None
     review: int | None = None
+    start_line: int | None = None
 
 
 @dataclass
@@ -72,6 +85,39 @@ class Review:
     state: str
     body: str
     submitted_at: str
+    commit: str | None = None
+
+
+@dataclass(frozen=True)
+class Event:
+    """A line of an issue's or pull request's history. `subject` is the label, reviewer, title or body."""
+
+    id: int
+    event: str
+    actor: str
+    created_at: str
+    subject: str = ""
+    before: str = ""
+
+
+@dataclass
+class Issue:
+    number: int
+    title: str
+    body: str
+    author: str
+    url: str
+    created_at: str
+    closed_at: str | None = None
+    comments: list[Comment] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    locked: bool = False
+    deleted: bool = False
+
+    @property
+    def state(self) -> str:
+        return "closed" if self.closed_at else "open"
 
 
 @dataclass
@@ -91,6 +137,13 @@ class Pull:
     merge_sha: str | None = None
     comments: list[Comment] = field(default_factory=list)
     reviews: list[Review] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    reviewers: list[str] = field(default_factory=list)
+    """Logins, and teams as org/slug."""
+    events: list[Event] = field(default_factory=list)
+    locked: bool = False
+    fork: str | None = None
+    """The repository that `head` is a branch of, if it is another."""
 
     @property
     def state(self) -> str:
@@ -111,3 +164,4 @@ class CheckRun:
     summary: str
     log: str | None
     """None for a check that is not an Actions job."""
+    started_by: str = "octo-dev"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.demo.standins.clock import Clock
 from bot.demo.standins.github.git import Files, GitFailed, checked_out, git, identity, import_stream
-from bot.demo.standins.github.records import ZERO, Activity, CheckRun, Comment, Pull, Review
+from bot.demo.standins.github.records import ZERO, Activity, CheckRun, Comment, Issue, Pull, Review
 
 ROLES = {
     "admin": "admin",
@@ -40,6 +40,7 @@ class Repository:
         self.blocked_secret: str | None = None
         """An extended regular expression that push protection refuses in added lines."""
         self.pulls: list[Pull] = []
+        self.issues: list[Issue] = []
         self.checks: list[CheckRun] = []
         self.activity: list[Activity] = []
         self.lock = asyncio.Lock()
@@ -77,6 +78,11 @@ class Repository:
 
     def pull(self, number: int) -> Pull:
         return {pull.number: pull for pull in self.pulls}[number]
+
+    def issue(self, number: int) -> Issue | Pull:
+        """Issues and pull requests are numbered together."""
+        numbered: list[Issue | Pull] = [*self.issues, *self.pulls]
+        return {each.number: each for each in numbered}[number]
 
     async def diff(self, number: int) -> str:
         pull = self.pull(number)
@@ -130,11 +136,50 @@ class Repository:
     def open_pull(
         self, head: str, base: str, heads: dict[str, str], *, title: str, body: str, author: str
     ) -> Pull:
-        number = len(self.pulls) + 1
+        number = self._next_number()
         url, now = f"{self.url}/pull/{number}", self._clock.stamp()
         pull = Pull(number, title, body, head, base, author, False, url, now, heads[head], heads[base])
         self.pulls.append(pull)
         return pull
+
+    async def add_pull(
+        self,
+        files: Files,
+        *,
+        branch: str,
+        title: str,
+        body: str = "",
+        author: str = "octo-dev",
+        fork: bool = False,
+    ) -> Pull:
+        """Someone commits to a branch, here or in their fork, and opens a pull request for it."""
+        base = self.default_branch
+        if not fork:
+            await self.commit(files, branch=branch, author=author, message=title)
+            return self.open_pull(branch, base, await self.branches(), title=title, body=body, author=author)
+        start = (await self.branches())[base]
+        pull = self.open_pull(
+            branch, base, {branch: start, base: start}, title=title, body=body, author=author
+        )
+        pull.fork = f"{author}/{self.short_name}"
+        await self.commit_to_fork(pull.number, files)
+        return pull
+
+    async def commit_to_fork(self, number: int, files: Files) -> str:
+        """As on GitHub, this repository holds a fork's commits under refs/pull."""
+        pull, ref = self.pull(number), f"refs/pull/{number}/head"
+        stream = import_stream(ref, pull.head_sha, files, pull.author, pull.title, self._clock.now())
+        async with self.lock:
+            pull.head_sha = (await git(self.path, "fast-import", "--quiet", stdin=stream)).decode().strip()
+        return pull.head_sha
+
+    def add_issue(
+        self, title: str, body: str = "", *, author: str = "octo-dev", labels: Iterable[str] = ()
+    ) -> Issue:
+        number = self._next_number()
+        url, now = f"{self.url}/issues/{number}", self._clock.stamp()
+        self.issues.append(Issue(number, title, body, author, url, now, labels=list(labels)))
+        return self.issues[-1]
 
     async def merge(
         self, number: int, *, by: str = "octo-dev", squash: bool = False, delete_branch: bool = False
@@ -149,12 +194,12 @@ class Repository:
             pull.merge_sha = await self.git("commit-tree", tree, *parents, "-m", message, **identity(by))
             self.close(number)
             await self.move(f"refs/heads/{pull.base}", pull.merge_sha, by, "pr_merge")
-            if delete_branch:
+            if delete_branch and not pull.fork:
                 await self.move(f"refs/heads/{pull.head}", ZERO, by)
         return pull.merge_sha
 
     def close(self, number: int) -> None:
-        self.pull(number).closed_at = self._clock.stamp()
+        self.issue(number).closed_at = self._clock.stamp()
 
     def comment(
         self,
@@ -166,10 +211,10 @@ class Repository:
         line: int | None = None,
         in_reply_to: int | None = None,
     ) -> Comment:
-        pull, comment_id = self.pull(number), next(self._ids)
-        url = f"{pull.url}#{'discussion_r' if path else 'issuecomment-'}{comment_id}"
+        issue, comment_id = self.issue(number), next(self._ids)
+        url = f"{issue.url}#{'discussion_r' if path else 'issuecomment-'}{comment_id}"
         comment = Comment(comment_id, author, body, self._clock.stamp(), url, path, line, in_reply_to)
-        pull.comments.append(comment)
+        issue.comments.append(comment)
         return comment
 
     def review(
@@ -182,8 +227,9 @@ class Repository:
         comments: Iterable[tuple[str, int, str]] = (),
     ) -> Review:
         """Submit a review, with comments as (path, line, text)."""
-        review = Review(next(self._ids), author, state, body, self._clock.stamp())
-        self.pull(number).reviews.append(review)
+        pull = self.pull(number)
+        review = Review(next(self._ids), author, state, body, self._clock.stamp(), pull.head_sha)
+        pull.reviews.append(review)
         for path, line, text in comments:
             self.comment(number, text, author=author, path=path, line=line).review = review.id
         return review
@@ -221,11 +267,12 @@ class Repository:
             kind = "push" if await self.is_ancestor(before, after) else "force_push"
         self.activity.append(Activity(next(self._ids), ref, before, after, kind, actor, self._clock.stamp()))
         for pull in self.pulls:
-            if pull.closed_at or ref not in (f"refs/heads/{pull.head}", f"refs/heads/{pull.base}"):
+            head = None if pull.fork else f"refs/heads/{pull.head}"
+            if pull.closed_at or ref not in (head, f"refs/heads/{pull.base}"):
                 continue
             if after == ZERO:
                 self.close(pull.number)
-            elif ref == f"refs/heads/{pull.head}":
+            elif ref == head:
                 pull.head_sha = after
             else:
                 pull.base_sha = after
@@ -241,6 +288,9 @@ class Repository:
         tree = await self.git("write-tree")
         sha = await self.git("commit-tree", tree, "-m", "First commit", **identity("octo-dev"))
         await self.git("update-ref", ref, sha)
+
+    def _next_number(self) -> int:
+        return len(self.issues) + len(self.pulls) + 1
 
     async def _merged_tree(self, pull: Pull) -> str:
         return await self.git("merge-tree", "--write-tree", pull.base_sha, pull.head_sha)

@@ -12,7 +12,17 @@ from aiohttp import web
 
 from bot.demo.standins.clock import Clock
 from bot.demo.standins.faults import Call, Fault, Faults
-from bot.demo.standins.github import pulls, rest
+from bot.demo.standins.github import (
+    branches,
+    edits,
+    graphql,
+    images,
+    issues,
+    pulls,
+    rest,
+    reviews,
+    workflow_runs,
+)
 from bot.demo.standins.github.app import Token
 from bot.demo.standins.github.browser import Browser
 from bot.demo.standins.github.git import Files, git
@@ -115,7 +125,10 @@ class GitHubStandin(State):
     def _application(self) -> web.Application:
         app = web.Application(client_max_size=2**31)
         api = rest.ROUTES | pulls.ROUTES | self.browser.api_routes()
-        for prefix, routes in ((self._prefix, api), ("", self.browser.web_routes())):
+        api |= issues.ROUTES | reviews.ROUTES | edits.ROUTES | workflow_runs.ROUTES | branches.ROUTES
+        pages = self.browser.web_routes() | images.ROUTES
+        queries = (self._prefix.removesuffix("/v3"), graphql.ROUTES)
+        for prefix, routes in ((self._prefix, api), queries, ("", pages)):
             for route, handler in routes.items():
                 method, path = route.split()
                 for name, pattern in PATTERNS.items():
@@ -124,7 +137,7 @@ class GitHubStandin(State):
         app.router.add_route(
             "*", f"/{{owner}}/{{repo}}.git/{{service:{'|'.join(GIT_ROUTES)}}}", self._serve_git
         )
-        app.router.add_get(r"/{owner}/{repo}/pull/{number:\d+}", self._serve_pull_page)
+        app.router.add_get(r"/{owner}/{repo}/{kind:pull|issues}/{number:\d+}", self._serve_pull_page)
         app.router.add_route("*", "/{path:.*}", partial(self._serve_rest, "unknown route", _not_found))
         app.on_response_prepare.append(self._date)
         return app

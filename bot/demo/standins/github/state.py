@@ -28,6 +28,8 @@ class State:
         """SSH public keys whose signatures count as verified."""
         self.max_page_size = 100
         self.log_links: dict[str, tuple[str, float]] = {}
+        self.images: dict[str, bytes] = {}
+        """What people pasted into issues and comments, by id."""
         self.ids = itertools.count(1001)
 
     def add_user(self, login: str) -> dict[str, Any]:
@@ -35,6 +37,12 @@ class State:
         if login.lower() not in self.users:
             self.users[login.lower()] = {"login": login, "id": next(self.ids), "type": kind}
         return self.users[login.lower()]
+
+    def add_image(self, data: bytes) -> str:
+        """Returns the address to write in a body. Only the signed one in `body_html` can be downloaded."""
+        key = str(next(self.ids))
+        self.images[key] = data
+        return f"{self.server_url}/user-attachments/assets/{key}"
 
     def user(self, login: str) -> dict[str, Any]:
         """An account that exists: added by name, given a role somewhere, or the App's own."""

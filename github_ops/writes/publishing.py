@@ -1,10 +1,6 @@
-"""Everything that changes GitHub. Each function tries once, with a token that its caller minted.
-
-`Uncertain` means that it may have happened. Any other error means that it did not.
-"""
+"""Pushing a branch, and opening its pull request."""
 
 import re
-from typing import Any
 
 from github_ops.api import Rejected
 from github_ops.errors import (
@@ -13,7 +9,6 @@ from github_ops.errors import (
     GitHubError,
     MissingPermission,
     NoSuchBase,
-    NotFound,
     ProtectedBranch,
     PullRequestExists,
     RefsUnreadable,
@@ -27,8 +22,9 @@ from github_ops.git import remote
 from github_ops.git.history import History
 from github_ops.git.staging import Staging
 from github_ops.names import BRANCH_PREFIX, check_branch, check_object_id
-from github_ops.records import Comment, PullRequest, with_marker
+from github_ops.records import PullRequest
 from github_ops.tokens import Token
+from github_ops.writes.request import send
 
 
 async def push(token: Token, staging: Staging, *, branch: str, old: str | None, new: str) -> None:
@@ -58,42 +54,15 @@ async def open_pull_request(
     """Raises `PullRequestExists` if the branch has an open one, which `Reads.find_pull_request` gives."""
     request = {"head": _own(branch), "base": check_branch(base), "title": title, "body": body, "draft": draft}
     try:
-        return PullRequest.parse(await _write(token, "/pulls", request))
+        return PullRequest.parse(await send(token, "POST", "/pulls", request))
     except Rejected as error:
         raise _pull_request_failure(token.repo, branch, base, error) from None
-
-
-async def comment(
-    token: Token, *, number: int, body: str, marker: str, reply_to: int | None = None
-) -> Comment:
-    """Comments on a pull request, or answers a `Comment.reply_to`. `Reads.find_comment` finds `marker`."""
-    request = {"body": with_marker(body, marker)}
-    if reply_to is None:
-        made = await _write(token, f"/issues/{number:d}/comments", request)
-        return Comment.parse("conversation", number, made)
-    try:
-        made = await _write(token, f"/pulls/{number:d}/comments/{reply_to:d}/replies", request)
-    except NotFound:
-        raise NotFound(
-            f"Pull request #{number} has no comment on a line with the id {reply_to}. "
-            "Use a `reply_to` from its feedback, or leave it out to write in the conversation."
-        ) from None
-    return Comment.parse("line", number, made)
 
 
 def _own(branch: str) -> str:
     if not check_branch(branch).startswith(BRANCH_PREFIX):
         raise Refused(f"Sayso writes only to branches named {BRANCH_PREFIX}..., and `{branch}` is not one.")
     return branch
-
-
-async def _write(token: Token, path: str, request: dict[str, Any]) -> Any:
-    try:
-        return await token.api.write(f"/repos/{token.repo}{path}", token.secret, request)
-    except Rejected as error:
-        if "not accessible by integration" in error.detail:
-            raise MissingPermission(token.repo, "pull_requests", "write") from None
-        raise
 
 
 def _pull_request_failure(repo: str, branch: str, base: str, error: Rejected) -> GitHubError:

@@ -1,0 +1,34 @@
+"""Everything that changes GitHub. Each function tries once, with a token that its caller minted.
+
+`Uncertain` means that it may have happened. Any other error means that it did not.
+"""
+
+from github_ops.writes.comments import comment, delete_comment, review
+from github_ops.writes.issues import close_issue, create_issue
+from github_ops.writes.publishing import open_pull_request, push
+from github_ops.writes.pull_requests import (
+    add_labels,
+    add_reviewers,
+    edit_pull_request,
+    remove_label,
+    remove_reviewers,
+    set_draft,
+)
+from github_ops.writes.workflow_runs import rerun_failed_jobs
+
+__all__ = [
+    "add_labels",
+    "add_reviewers",
+    "close_issue",
+    "comment",
+    "create_issue",
+    "delete_comment",
+    "edit_pull_request",
+    "open_pull_request",
+    "push",
+    "remove_label",
+    "remove_reviewers",
+    "rerun_failed_jobs",
+    "review",
+    "set_draft",
+]
