@@ -1,12 +1,12 @@
 """The proxy that the environment names, for requests made with aiohttp."""
 
+import os
 from functools import lru_cache
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
-_CARRIED_BY = {"ws": "http", "wss": "https"}
+from agent.proxy_variables import UnusableProxy, is_exempt, read_exemptions, read_proxy
 
 
 class EnvironmentProxy:
@@ -29,15 +29,16 @@ class EnvironmentProxy:
 
 
 def proxy_for(url: URL) -> URL | None:
-    """`HTTPS_PROXY` or `HTTP_PROXY`, unless `NO_PROXY` exempts the host."""
-    scheme = _CARRIED_BY.get(url.scheme, url.scheme)
-    proxy = getproxies().get(scheme, "").strip()
-    if not proxy or proxy_bypass(f"{url.host_subcomponent}:{url.port}") or proxy_bypass(url.host or ""):
+    """The proxy for the URL's scheme, unless `NO_PROXY` exempts the host."""
+    if is_exempt(read_exemptions(os.environ), url.host or "", url.port or 0):
         return None
     try:
-        return URL(proxy if "://" in proxy else f"http://{proxy}")
-    except ValueError:  # the value is not shown: it may hold a password
-        raise aiohttp.InvalidURL(f"{scheme.upper()}_PROXY", "write it as http://HOST:PORT") from None
+        proxy = read_proxy(os.environ, "HTTPS_PROXY" if url.scheme in ("https", "wss") else "HTTP_PROXY")
+    except UnusableProxy as error:
+        if error.variable == "ALL_PROXY":  # often a SOCKS proxy that is meant for other programs
+            return None
+        raise aiohttp.InvalidURL(error.variable, error.problem) from None
+    return URL(proxy) if proxy else None
 
 
 def diagnose(error: BaseException) -> str:

@@ -5,26 +5,23 @@ from collections.abc import Mapping, MutableMapping
 from contextlib import suppress
 from ipaddress import IPv6Address
 from pathlib import Path
-from urllib.parse import urlsplit
 
-_FORM = "must be http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT with the password percent-encoded"
-_HOST_OR_RANGE = re.compile(r"[\w.-]+(:\d{1,5})?|\d+(\.\d+){3}/\d+", re.ASCII)
+_HOST_OR_RANGE = re.compile(r"\*|[\w.-]+(:\d{1,5})?|\d+(\.\d+){3}/\d+", re.ASCII)
 
 
 def tidy_network(environ: MutableMapping[str, str]) -> dict[str, str]:
     """Rewrites the variables, or else says what is wrong with each. A proxy's value is never shown."""
-    exempt = _value(environ, "NO_PROXY").replace(",", " ").split()
-    no_proxy = "*" if "*" in exempt else ",".join(filter(None, map(_exemption, exempt)))
+    # Imported here, since `agent` is slow to load and commands that stay offline do not need it.
+    from agent.proxy_variables import UnusableProxy, read_exemptions, read_proxy
+
+    no_proxy = ",".join(filter(None, map(_exemption, read_exemptions(environ))))
     plain = {"ALL_PROXY": "", "NO_PROXY": no_proxy}
     problems = {}
-    for name in ("HTTP_PROXY", "HTTPS_PROXY"):
-        source = name if _value(environ, name) else "ALL_PROXY"
-        proxy = "" if no_proxy == "*" else _value(environ, source)
-        plain[name] = proxy = proxy if "://" in proxy or not proxy else f"http://{proxy}"
-        if proxy.lower().startswith("socks"):
-            problems[source] = "names a SOCKS proxy, which Sayso cannot use. Name an HTTP one, or unset it"
-        elif proxy and not _is_proxy(proxy):
-            problems[source] = _FORM
+    for variable in ("HTTP_PROXY", "HTTPS_PROXY"):
+        try:
+            plain[variable] = "" if no_proxy == "*" else read_proxy(environ, variable)
+        except UnusableProxy as error:
+            problems[error.variable] = error.problem
     if (file := environ.get("SSL_CERT_FILE")) and not Path(file).is_file():
         problems["SSL_CERT_FILE"] = f"names {file}, which is not a file. Correct it, or unset it"
     if problems:
@@ -42,22 +39,8 @@ def proxy_logins(variables: Mapping[str, str]) -> list[str]:
     return [login[1] for value in proxies if (login := re.match(r"(?:\w+://)?(.*:.*@)", value))]
 
 
-def _value(environ: Mapping[str, str], name: str) -> str:
-    return environ.get(name.lower(), environ.get(name, "")).strip()
-
-
-def _is_proxy(text: str) -> bool:
-    try:
-        url = urlsplit(text)
-        is_bare = url.port != 0 and not (url.path.strip("/") or url.query or url.fragment)
-    except ValueError:
-        return False
-    return is_bare and url.scheme in ("http", "https") and bool(url.hostname) and len(text.split()) == 1
-
-
 def _exemption(entry: str) -> str:
     """Empty for one that httpx would fail on, such as an IPv6 range."""
     with suppress(ValueError):
         return str(IPv6Address(entry.strip("[]")))
-    entry = entry.removeprefix("*")
     return entry if _HOST_OR_RANGE.fullmatch(entry) else ""

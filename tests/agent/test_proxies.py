@@ -42,12 +42,21 @@ async def server():
         ("http://coder.internal:3001", "coder.internal:3000", PLAIN),
         ("http://[::1]:8000", "::1", None),
         ("https://slack.com", "*", None),
+        ("https://git.corp.example", "*.corp.example", None),
+        ("https://10.1.2.3", "localhost 10.0.0.0/8", None),
+        ("https://11.1.2.3", "10.0.0.0/8", SECURE),
     ],
 )
 def test_the_scheme_picks_the_proxy_and_no_proxy_exempts(monkeypatch, url, exempt, chosen):
     for name, value in {"HTTPS_PROXY": SECURE, "http_proxy": PLAIN, "NO_PROXY": exempt}.items():
         monkeypatch.setenv(name, str(value))
     assert proxy_for(URL(url)) == chosen
+
+
+@pytest.mark.parametrize(("named", "chosen"), [(str(PLAIN), PLAIN), ("socks5://socks.example:1080", None)])
+def test_all_proxy_stands_in_if_it_speaks_http(monkeypatch, named, chosen):
+    monkeypatch.setenv("ALL_PROXY", named)
+    assert proxy_for(URL("https://slack.com")) == chosen
 
 
 @pytest.mark.parametrize("written", ["http://{}", "{}", " http://{}/\r"])

@@ -5,11 +5,13 @@ import contextlib
 import socket
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
-from http import HTTPStatus
+
+import h11
 
 from agent.sandboxes.egress.addresses import is_oddly_spelt, is_public, join_authority, literal
-from agent.sandboxes.egress.relay import Streams, copy, splice
-from agent.sandboxes.egress.request import Request, copy_response_head
+from agent.sandboxes.egress.exchange import BROKEN, Peer, answer, exchange
+from agent.sandboxes.egress.relay import Streams, splice
+from agent.sandboxes.egress.request import Request
 from agent.sandboxes.egress.upstream import Hop, Upstream
 
 Rule = Callable[[str, int], bool]
@@ -17,7 +19,6 @@ Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
 
 HEAD_TIMEOUT = 30.0
 CONNECT_TIMEOUT = 10.0
-BROKEN = (OSError, EOFError, ValueError, asyncio.LimitOverrunError)
 
 
 @dataclass(frozen=True)
@@ -79,23 +80,23 @@ class EgressProxy:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Handles one connection, in the shape that `asyncio.start_server` takes."""
         with contextlib.closing(writer):
+            near = Peer(h11.SERVER, reader, writer)
             try:
                 async with asyncio.timeout(HEAD_TIMEOUT):
-                    request = Request.parse(await reader.readuntil(b"\r\n\r\n"))
+                    request = Request.parse(near.http, await reader.readuntil(b"\r\n\r\n"))
             except BROKEN as error:
                 cause = error if isinstance(error, ValueError) else "it is incomplete or too long"
-                await _answer((reader, writer), 400, f"The sandbox's proxy cannot use this request: {cause}.")
+                await answer(near, 400, f"The sandbox's proxy cannot use this request: {cause}.")
                 return
-            await self._watch(request, (reader, writer), direct=False)
+            await self._carry_until_revoked(request, near, direct=False)
 
     async def serve_port(self, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Handles one connection to one of `local_ports`, under the same rules as a tunnel to it."""
         with contextlib.closing(writer):
-            await self._watch(
-                Request("CONNECT", "127.0.0.1", port, "HTTP/1.1"), (reader, writer), direct=True
-            )
+            near = Peer(h11.SERVER, reader, writer)
+            await self._carry_until_revoked(Request("CONNECT", "127.0.0.1", port), near, direct=True)
 
-    async def _watch(self, request: Request, near: Streams, *, direct: bool) -> None:
+    async def _carry_until_revoked(self, request: Request, near: Peer, *, direct: bool) -> None:
         task = asyncio.create_task(self._carry(request, near, direct))
         self._open[task] = request
         try:
@@ -104,34 +105,32 @@ class EgressProxy:
             del self._open[task]
             task.cancel()
         if task.cancelled():
-            near[1].transport.abort()
+            near.writer.transport.abort()
         else:
             task.result()
 
-    async def _carry(self, request: Request, near: Streams, direct: bool) -> None:
+    async def _carry(self, request: Request, near: Peer, direct: bool) -> None:
         where = join_authority(request.host, request.port)
         hop = None if direct else self._upstream.hop(request.host, request.port, tunnel=request.tunnel)
         try:
             targets = await self._check(request, hop)
         except _Refused as refusal:
             self._on_attempt(Attempt(request.host, request.port, False, str(refusal)))
-            await _answer(
-                near, 403, f"The sandbox may not connect to {where}: {refusal}.", f"Blocked {where}"
-            )
+            await answer(near, 403, f"The sandbox may not connect to {where}: {refusal}.", f"Blocked {where}")
             return
         self._on_attempt(Attempt(request.host, request.port, True, "allowed"))
         try:
             far = await _connect_any(request, targets, hop)
         except ConnectionError as error:
-            await _answer(near, 502, f"{where} is allowed, but cannot be reached: {error}.")
+            await answer(near, 502, f"{where} is allowed, but cannot be reached: {error}.")
             return
         try:
             if request.tunnel:
                 if not direct:
-                    near[1].write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-                await splice(near, far)
+                    near.write(h11.Response(status_code=200, reason="Connection established", headers=[]))
+                await splice((near.reader, near.writer), far)
             else:
-                await _exchange(request, near, far)
+                await exchange(request.head(hop), near, Peer(h11.CLIENT, *far))
         finally:
             far[1].transport.abort()
 
@@ -171,69 +170,21 @@ async def _connect_any(request: Request, targets: Sequence[str], hop: Hop | None
 async def _connect(request: Request, target: str, hop: Hop | None) -> Streams:
     """Connects to the address that was checked. A second look-up of the name might give another."""
     if hop is None:
-        reader, writer = await asyncio.open_connection(target, request.port)
-        if not request.tunnel:
-            writer.write(request.head())
-        return reader, writer
+        return await asyncio.open_connection(target, request.port)
     reader, writer = await asyncio.open_connection(hop.host, hop.port, ssl=hop.tls or None)
-    # An upstream proxy gets the name, since its own rules are about names.
-    where = join_authority(request.host, request.port)
     if not request.tunnel:
-        writer.write(request.head(f"http://{where.removesuffix(':80')}", hop.authorization))
         return reader, writer
     try:
-        writer.write(f"CONNECT {where} HTTP/1.1\r\nHost: {where}\r\n{hop.authorization}\r\n".encode())
-        status = int((await reader.readuntil(b"\r\n\r\n"))[9:12])
-        if status != 200:
-            raise _Refused(f"the upstream proxy answered {status}")
+        upstream = Peer(h11.CLIENT, reader, writer)
+        upstream.write(request.head(hop))
+        # Only the head is read here, since what follows it belongs to the tunnel.
+        upstream.http.receive_data(await reader.readuntil(b"\r\n\r\n"))
+        response = upstream.http.next_event()
+        if not isinstance(response, h11.Response):
+            raise _Refused("the upstream proxy did not open a tunnel")
+        if response.status_code != 200:
+            raise _Refused(f"the upstream proxy answered {response.status_code}")
     except BaseException:
         writer.close()
         raise
     return reader, writer
-
-
-async def _exchange(request: Request, near: Streams, far: Streams) -> None:
-    """One request and its response. The connection then ends, so it cannot be turned to another host."""
-
-    async def send_body() -> None:
-        try:
-            await request.copy_body(near[0], far[1])
-            await _discard(near[0])
-            if far[1].can_write_eof():
-                far[1].write_eof()
-        except BROKEN:
-            far[1].transport.abort()
-
-    sending = asyncio.create_task(send_body())
-    try:
-        try:
-            await copy_response_head(far[0], near[1])
-        except BROKEN:
-            sending.cancel()
-            await asyncio.wait([sending])
-            await _answer(near, 502, f"{request.host} gave no HTTP response.")
-            return
-        with contextlib.suppress(OSError):
-            await copy(far[0], near[1])
-    finally:
-        sending.cancel()
-
-
-async def _answer(near: Streams, status: int, text: str, phrase: str = "") -> None:
-    """Many clients show only the status line of a refused tunnel, so `phrase` names the host too."""
-    body = f"{text}\n".encode()
-    head = (
-        f"HTTP/1.1 {status} {phrase or HTTPStatus(status).phrase}\r\nContent-Type: text/plain\r\n"
-        f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
-    )
-    # Closing on unread input would reset the connection before the client has read the answer.
-    with contextlib.suppress(OSError):
-        near[1].write(head.encode() + body)
-        near[1].write_eof()
-        async with asyncio.timeout(2):
-            await _discard(near[0])
-
-
-async def _discard(reader: asyncio.StreamReader) -> None:
-    while await reader.read(1 << 16):
-        pass

@@ -140,6 +140,31 @@ async def test_a_malformed_request_goes_nowhere(rig, text):
     assert rig.resolved == []
 
 
+@pytest.mark.parametrize(
+    ("version", "response", "status", "body"),
+    [
+        (
+            "1.1",
+            "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n",
+            200,
+            b"2\r\nhi\r\n0\r\n\r\n",
+        ),
+        ("1.0", "200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n", 200, b"hi"),
+        ("1.0", "404 Gone\r\n\r\nuntil the end", 404, b"until the end"),
+        ("1.1", "two hundred\r\n\r\n", 502, b"gave no HTTP response.\n"),
+    ],
+)
+async def test_a_response_arrives_in_a_framing_that_the_client_knows(rig, version, response, status, body):
+    async def site(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(f"HTTP/1.1 {response}".encode())
+        writer.close()
+
+    rig.port = await rig.listen(site)
+    head, reader, _ = await rig.ask(rig.proxy(), f"GET http://good.test:PORT/ HTTP/{version}\r\n\r\n")
+    assert f" {status} " in head and (await reader.read()).endswith(body)
+
+
 async def test_an_upstream_proxy_is_used_unless_no_proxy_names_the_host(rig):
     company = Site()
     url = f"http://me:pw@127.0.0.1:{await rig.listen(company.serve)}"
