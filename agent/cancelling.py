@@ -1,4 +1,4 @@
-"""Departures from plain cancellation: work that must not be cut short, and work that others may end."""
+"""Work that must finish even if its caller is cancelled, and work that another task can stop."""
 
 import asyncio
 from collections.abc import Awaitable, Coroutine
@@ -10,7 +10,7 @@ from agent.errors import AgentError
 T = TypeVar("T")
 
 
-async def uncut(work: Awaitable[T]) -> T:
+async def run_to_completion(work: Awaitable[T]) -> T:
     """Awaits `work` to its end, and only then raises a cancellation that came meanwhile.
 
     It is for work with a time limit of its own that would leave something behind if it were dropped.

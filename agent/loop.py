@@ -87,7 +87,7 @@ class Loop:
                 output = await self._answer(turn, call)
                 if isinstance(output, Paused):
                     return output
-                result = ToolResult(call.id, output.text, output.is_error)
+                result = ToolResult(call.id, output.text, output.is_error, images=output.images)
                 await turn.append(result)
                 self.listener(ToolFinished(call, result))
             if isinstance(last := turn.messages[-1], AssistantMessage):

@@ -66,6 +66,7 @@ class ToolResult:
     text: str
     is_error: bool = False
     role: Literal["tool"] = "tool"
+    images: tuple[Image, ...] = ()
 
 
 Message = UserMessage | AssistantMessage | ToolResult
@@ -98,9 +99,10 @@ def dump_message(message: Message) -> dict[str, Any]:
 def load_message(data: Mapping[str, Any]) -> Message:
     """The reverse of `dump_message`. Raises `ValueError`."""
     try:
+        images = tuple(Image(**image) for image in data.get("images", ()))
         match data["role"]:
             case "user":
-                return UserMessage(data["text"], tuple(Image(**image) for image in data.get("images", ())))
+                return UserMessage(data["text"], images)
             case "assistant":
                 return AssistantMessage(
                     data["text"],
@@ -110,7 +112,7 @@ def load_message(data: Mapping[str, Any]) -> Message:
                     data.get("cut_off", False),
                 )
             case "tool":
-                return ToolResult(data["call_id"], data["text"], data.get("is_error", False))
-    except (KeyError, TypeError) as error:
+                return ToolResult(data["call_id"], data["text"], data.get("is_error", False), images=images)
+    except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"This is not a message as `dump_message` writes them: {error!r}.") from error
     raise ValueError(f"A message's role is user, assistant or tool, not {data['role']!r}.")

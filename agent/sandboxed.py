@@ -10,7 +10,7 @@ from shlex import quote
 from typing import Any
 
 from agent.base import BaseAgent
-from agent.cancelling import Haltable, uncut
+from agent.cancelling import Haltable, run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.base import MAX_DOWNLOAD, Sandbox
 
@@ -28,7 +28,7 @@ class SandboxedAgent(BaseAgent):
 
     async def destroy(self) -> None:
         """Halts any run, which would otherwise make a new sandbox, and releases everything."""
-        await uncut(self._destroy_after(self._runs.halt()))
+        await run_to_completion(self._destroy_after(self._runs.halt()))
 
     async def _destroy_after(self, runs: list[asyncio.Task[Any]]) -> None:
         if runs:  # a tool's own clean-up may still need the sandbox

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent.messages import AssistantMessage, Message, UserMessage
+from agent.messages import AssistantMessage, Message
 
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1500
@@ -24,7 +24,7 @@ def guess_tokens(message: Message) -> int:
     text, images = message.text, 0
     if isinstance(message, AssistantMessage):
         text += "".join(call.name + call.arguments for call in message.tool_calls)
-    elif isinstance(message, UserMessage):
+    else:
         images = len(message.images)
     size = len(text) if text.isascii() else len(text.encode(errors="replace"))
     return FRAME_TOKENS + size // CHARS_PER_TOKEN + images * IMAGE_TOKENS

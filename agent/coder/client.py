@@ -8,12 +8,12 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 from yarl import URL
 
 from agent.coder.errors import BadToken, BudgetSpent, CoderError, NotConfigured, Unreachable
 from agent.proxies import EnvironmentProxy
 
-READ_RETRY_DELAYS = (0.2, 1.0)
 HEARTBEAT = 30.0
 MAX_FRAME = 64 * 1024 * 1024
 
@@ -42,13 +42,14 @@ class Coder:
             return isinstance(error, BadToken)
         return False
 
+    @retry(
+        retry=retry_if_exception_type(Unreachable),
+        stop=stop_after_attempt(3),
+        wait=wait_exponential(multiplier=0.2, exp_base=5),
+        reraise=True,
+    )
     async def get(self, path: str, **query: str | int) -> Any:
-        """Reads below `/api/v2`, trying again after a passing failure."""
-        for delay in READ_RETRY_DELAYS:
-            try:
-                return await self.send("GET", path, query=query)
-            except Unreachable:
-                await asyncio.sleep(delay)
+        """Reads below `/api/v2`, trying again after a transient failure."""
         return await self.send("GET", path, query=query)
 
     async def send(

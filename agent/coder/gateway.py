@@ -32,7 +32,7 @@ def route(
     wire: Wire | None = None,
     api_key: str | None = None,
 ) -> Route:
-    """`name` is `MODEL` or `PROVIDER/MODEL`. With a key of one's own, the Coder token only opens the door."""
+    """`name` is `MODEL` or `PROVIDER/MODEL`. With `api_key`, the Coder token only identifies the user."""
     model = name.strip()
     if provider is None and "/" in model:
         provider, _, model = model.partition("/")

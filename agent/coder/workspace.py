@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import Any
 
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 from agent.coder.client import Coder
 from agent.coder.errors import BuildFailed, CoderError, WorkspaceError, WorkspaceTimeout
 from agent.coder.templates import Parameter, creation_fields
@@ -124,7 +124,8 @@ class Workspace:
             fields["ttl_ms"] = self._ttl // timedelta(milliseconds=1)
         self._report(f"being made from the template {self._template}")
         try:
-            build = await uncut(self._request_one(fields))  # or we would not know that it is ours to delete
+            # If this were cancelled halfway, we would not know that the workspace is ours to delete.
+            build = await run_to_completion(self._request_one(fields))
         except CoderError as error:
             if error.status == 409 and (found := await self._settled()):  # someone else was quicker
                 return found

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.bubblewrap.filesystem import GIT_CONFIG, provide_basics
 from agent.sandboxes.disk import Disk
@@ -56,7 +56,7 @@ class HostSandbox(ServedSandbox):
 
     async def _open(self) -> CommandClient:
         try:
-            await uncut(asyncio.to_thread(self._prepare))
+            await run_to_completion(asyncio.to_thread(self._prepare))
             channel = await ChildChannel.launch([sys.executable, *BOOTSTRAP])
         except OSError as error:
             raise SandboxError(f"Cannot start a sandbox in {self._disk.directory}: {error}.") from error
@@ -74,4 +74,4 @@ class HostSandbox(ServedSandbox):
         """Its processes ended with the server, and its disk stays."""
 
     async def _delete(self) -> None:
-        await uncut(asyncio.to_thread(self._disk.remove))
+        await run_to_completion(asyncio.to_thread(self._disk.remove))

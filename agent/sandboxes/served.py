@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Self
 
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.base import DEFAULT_TIMEOUT, MAX_DOWNLOAD, MAX_OUTPUT, ExecResult, Process
 from agent.sandboxes.server.client import CommandClient
@@ -45,12 +45,12 @@ class ServedSandbox(ABC):
         except BaseException:
             if not existed:
                 with contextlib.suppress(SandboxError):
-                    await uncut(self.destroy())
+                    await run_to_completion(self.destroy())
             raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await uncut(self.destroy())
+        await run_to_completion(self.destroy())
 
     async def start(self) -> None:
         async with self._transition:

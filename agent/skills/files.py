@@ -1,6 +1,5 @@
 """Reads skills from disk."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -71,12 +70,9 @@ def _read(path: Path) -> Skill:
 
 
 def _decode(data: bytes) -> str:
-    try:
-        return data.decode(
-            "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
-        )
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    from bs4 import UnicodeDammit  # slow to import
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
 def _fields(front_matter: str) -> dict[str, str]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from agent.messages import Image
+
 
 @dataclass(frozen=True)
 class ToolSpec:
@@ -21,6 +23,7 @@ class ToolOutput:
     text: str
     is_error: bool = False
     facts: Mapping[str, str | int] = field(default_factory=dict)
+    images: tuple[Image, ...] = ()  # shown to the model with `text`
 
 
 class Tool(Protocol):

@@ -1,6 +1,5 @@
 """The built-in tools. Their docstrings are what the model reads."""
 
-import json
 from collections.abc import Iterable
 from importlib.resources import files
 from shlex import quote
@@ -8,19 +7,19 @@ from typing import Annotated
 
 from pydantic import Field
 
-from agent.errors import SandboxError, SandboxLost, ToolError
+from agent.errors import SandboxError, SandboxLost
 from agent.messages import storable
-from agent.sandboxes.base import DEFAULT_TIMEOUT, ExecResult, Sandbox
+from agent.sandboxes.base import DEFAULT_TIMEOUT, Sandbox
 from agent.tools.base import Tool, ToolOutput
 from agent.tools.command import enter, run_command
+from agent.tools.files import DEFAULT_LINES, edit_file, read_file, write_file
 from agent.tools.function import Signature, function_tool
+from agent.tools.programs import Programs
 
 TOOL_NAMES = ("bash", "read", "write", "edit", "glob", "grep", "python")
-PYTHON_PACKAGES = ("openpyxl", "matplotlib", "formualizer")
+PYTHON_PACKAGES = ("openpyxl", "matplotlib", "formualizer", "pandas")
 MAX_TIMEOUT = 3600.0
 FILE_TIMEOUT = 60.0
-NOT_FOUND = 127
-FILES_PROGRAM = (files("agent.tools") / "inside/files.py").read_text("utf-8")
 SEARCH_PROGRAM = (files("agent.tools") / "inside/search.py").read_text("utf-8")
 
 Text = Annotated[str, Field(min_length=1)]
@@ -68,6 +67,7 @@ async def python_with_packages(sandbox: Sandbox) -> tuple[str, dict[str, Sandbox
 class _Builtin:
     def __init__(self, sandbox: Sandbox, cwd: str | None, max_timeout: float) -> None:
         self._sandbox, self._enter, self._max_timeout = sandbox, enter(cwd), max_timeout
+        self._programs = Programs(sandbox, cwd, min(FILE_TIMEOUT, max_timeout))
 
     async def bash(self, command: Text, timeout: Seconds = DEFAULT_TIMEOUT) -> ToolOutput:
         """Runs a bash command and returns its output, with standard error mixed in.
@@ -80,8 +80,8 @@ class _Builtin:
     async def python(self, code: Text, timeout: Seconds = DEFAULT_TIMEOUT) -> ToolOutput:
         """Runs Python code in the working folder and returns what it prints.
 
-        Each call is a new process. It has openpyxl, matplotlib and formualizer, and not the project's
-        own dependencies: use bash for those.
+        Each call is a new process. It has pandas, openpyxl, matplotlib and formualizer, and not the
+        project's own dependencies: use bash for those.
         """
         python, missing = await python_with_packages(self._sandbox)
         output = await self._command(f"export MPLBACKEND=Agg; {python} -u - <<< {quote(code)}", timeout)
@@ -94,14 +94,17 @@ class _Builtin:
         self,
         path: FilePath,
         offset: Annotated[int, Field(ge=0), "The first line to show, counting from 1."] = 1,
-        limit: Annotated[int, Field(ge=1), "How many lines to show."] = 2000,
+        limit: Annotated[int, Field(ge=1), "How many lines to show, up to 2000."] = DEFAULT_LINES,
     ) -> ToolOutput:
-        """Shows a text file. Each line comes after its number and a tab, which are not part of the file."""
-        return await self._inside(FILES_PROGRAM, "read", path=path, offset=max(offset, 1), limit=limit)
+        """Shows a text file, or an image such as a chart or a screenshot.
+
+        Each line comes after its number and a tab, which are not part of the file.
+        """
+        return await read_file(self._programs, path, max(offset, 1), limit)
 
     async def write(self, path: FilePath, content: str) -> ToolOutput:
-        """Makes or replaces a file, and makes its folders. To change part of a file, use edit."""
-        return await self._inside(FILES_PROGRAM, "write", path=path, content=content)
+        """Makes or replaces a text file, and makes its folders. To change part of a file, use edit."""
+        return await write_file(self._programs, path, content)
 
     async def edit(
         self,
@@ -111,9 +114,7 @@ class _Builtin:
         replace_all: bool = False,
     ) -> ToolOutput:
         """Replaces text in a file. `old_string` must occur exactly once, unless `replace_all` is true."""
-        return await self._inside(
-            FILES_PROGRAM, "edit", path=path, old=old_string, new=new_string, every=replace_all
-        )
+        return await edit_file(self._programs, path, old_string, new_string, every=replace_all)
 
     async def glob(
         self,
@@ -121,7 +122,7 @@ class _Builtin:
         path: Annotated[str, "The folder to look in."] = ".",
     ) -> ToolOutput:
         """Lists files by name. Skips .git and ignored folders, unless the path is inside one."""
-        return await self._inside(SEARCH_PROGRAM, "glob", pattern=pattern, path=path or ".")
+        return await self._search("glob", path, pattern=pattern)
 
     async def grep(
         self,
@@ -130,25 +131,11 @@ class _Builtin:
         include: Annotated[str, "Only files that match this glob, such as *.py."] = "",
     ) -> ToolOutput:
         """Searches files, giving path:line:text. Skips .git, ignored folders, binary and secret files."""
-        return await self._inside(SEARCH_PROGRAM, "grep", pattern=pattern, path=path or ".", include=include)
+        return await self._search("grep", path, pattern=pattern, include=include)
 
     async def _command(self, command: str, timeout: float) -> ToolOutput:
         return await run_command(self._sandbox, self._enter + command, min(timeout, self._max_timeout))
 
-    async def _inside(self, program: str, job: str, **arguments: object) -> ToolOutput:
-        timeout = min(FILE_TIMEOUT, self._max_timeout)
-
-        async def run(python: str) -> ExecResult:
-            # Isolated, so that no file in the workspace can stand in for a standard module.
-            command = f"{self._enter}{python} -I -S -c {quote(program)} {job}"
-            return await self._sandbox.exec(command, stdin=json.dumps(arguments).encode(), timeout=timeout)
-
-        result = await run("python3")
-        if result.exit_code == NOT_FOUND:
-            result = await run(await self._sandbox.python_command())
-        if result.timed_out:
-            raise ToolError(f"{job} took more than {timeout:g} s. Narrow the path, or simplify the pattern.")
-        if result.exit_code:
-            said = storable(result.stderr.decode(errors="replace")).strip()
-            raise ToolError(said[-2000:] or f"{job} was killed, with exit code {result.exit_code}.")
-        return ToolOutput(storable(result.stdout.decode(errors="replace")))
+    async def _search(self, job: str, path: str, **arguments: str) -> ToolOutput:
+        found = await self._programs.run(SEARCH_PROGRAM, job, path or ".", arguments)
+        return ToolOutput(storable(found.decode(errors="replace")))

@@ -14,7 +14,7 @@ from agent.messages import storable
 from agent.sandboxes.base import ExecResult, Process, Sandbox
 from agent.tools.base import ToolOutput
 
-MAX_SHOWN = 30_000
+MAX_SHOWN = 12_000
 BATCH = 1024 * 1024
 KEEP_PATIENCE = 60.0
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")

@@ -195,7 +195,7 @@ class CliAgent(SandboxedAgent):
         return self._session
 
     async def _check_project(self) -> None:
-        if name := self._program.obeys:
+        if name := self._program.project_settings:
             found = await self.sandbox.exec(FIND_IN_PROJECT, cwd=self._folder, env={"NAME": name})
             if found.stdout or found.exit_code:
                 folder = found.stdout.decode(errors="replace") or name

@@ -37,7 +37,7 @@ class Program:
     package: str
     wire: Wire
     launch: Callable[[Setting], Launch]
-    obeys: str | None = None  # a project's folder of settings that it cannot be told to ignore
+    project_settings: str | None = None  # a project's folder of settings that it cannot be told to ignore
 
 
 def _claude_code(setting: Setting) -> Launch:

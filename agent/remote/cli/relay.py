@@ -59,7 +59,7 @@ class ModelRelay:
         return self._serving is not None and not self._serving.done()
 
     async def open(self, sandbox: Sandbox) -> None:
-        source = resources.files("agent.remote.cli").joinpath("doorway.py").read_text()
+        source = resources.files("agent.remote.cli").joinpath("relay_listener.py").read_text()
         self._lines = lines = JsonLines(await sandbox.spawn(f"python3 -I -S -c {shlex.quote(source)}"))
         if not isinstance(port := (await lines.receive() or {}).get("port"), int):
             raise CliError(

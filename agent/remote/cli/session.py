@@ -109,7 +109,7 @@ class _Client:
         self._inbox.put_nowait(update)
 
     async def auth_status_update(self, **status: Any) -> None:
-        """Signing in is the relay's business."""
+        """The relay adds the credentials, so there is nothing to do."""
 
     async def ext_notification(self, method: str, params: dict[str, Any]) -> None:
         """A program's own extensions are of no use here."""

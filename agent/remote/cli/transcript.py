@@ -20,7 +20,7 @@ class Transcript:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.listener: Listener = lambda event: None
-        self.failed = False  # Codex gives a failed model call as its answer, and says so only in passing
+        self.failed = False  # Codex gives a failed model call as its answer, and flags it only in metadata
         self._text = ""
         self._described: dict[str, dict[str, Any]] = {}  # a call's fields arrive over several updates
         self._calls: dict[str, ToolCall] = {}

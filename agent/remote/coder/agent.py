@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from agent.base import Approve, BaseAgent, Job, listed
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 from agent.coder.chats import ACTIVE, Chat, Json, Organization, media_type
 from agent.coder.client import Coder
 from agent.coder.errors import ChatError, CoderError, Unreachable
@@ -105,7 +105,7 @@ class CoderAgent(BaseAgent):
                     await tell_coder(self._chat)
 
         self._stop.request()
-        await uncut(tell())  # the caller may be a tool, which the request has just cancelled
+        await run_to_completion(tell())  # the caller may be a tool, which the request has just cancelled
 
     async def _run(self, job: Job, listener: Listener) -> Result[Any]:
         decided = {unanswered(job.messages)[0].id: job.decision} if job.decision else {}
@@ -130,7 +130,8 @@ class CoderAgent(BaseAgent):
             calls = Calls(self._tools, self._approve, decided, output, listener, stop)
             opening = asyncio.create_task(self._open(begin, stop))
             try:
-                if not (chat := await uncut(opening)):  # a turn that has begun must be known, to be stopped
+                # We need the id of a turn that has begun, in order to stop it.
+                if not (chat := await run_to_completion(opening)):
                     return halted(given, len(given))
                 patience, reconnect_for = self._tool_patience, self._reconnect_for
                 return await ChatRun(
@@ -142,7 +143,7 @@ class CoderAgent(BaseAgent):
                 stop.request()
                 with suppress(CoderError):
                     if chat := opening.result():
-                        await uncut(chat.interrupt())
+                        await run_to_completion(chat.interrupt())
                 raise
             finally:
                 stop.request()

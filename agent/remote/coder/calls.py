@@ -129,7 +129,7 @@ class Calls:
         return ToolOutput("The answer is recorded. End your turn.")
 
 
-def owed(messages: list[Message]) -> list[ToolCall]:
+def pending_calls(messages: list[Message]) -> list[ToolCall]:
     """The calls that were answered as pending and have had no result since. A new prompt drops them."""
     ids: list[str] = []
     for message in messages:

@@ -5,11 +5,13 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
+from tenacity import AsyncRetrying, retry_if_exception_type, wait_exponential
+
 from agent.coder.chats import Chat, Json
 from agent.coder.client import budget_spent, is_about_budget
 from agent.coder.errors import ChatError, CoderError, Unreachable
 from agent.messages import ToolCall
-from agent.remote.coder.calls import OUTPUT_TOOL, Calls, owed
+from agent.remote.coder.calls import OUTPUT_TOOL, Calls, pending_calls
 from agent.remote.coder.stop import Stop
 from agent.remote.coder.transcript import Transcript, calls_in
 from agent.remote.turns import Deadline, WantedOutput, halted, paused, result_of
@@ -29,7 +31,7 @@ class ChatRun:
     tool_patience: float
     reconnect_for: float
     stop: Stop
-    _unheard: list[ToolCall] = field(default_factory=list)  # Coder gave up on them before we answered
+    _timed_out_calls: list[ToolCall] = field(default_factory=list)  # Coder gave up on them before we answered
 
     async def finish(self) -> Result[Any]:
         first = len(self.transcript.messages)
@@ -37,7 +39,10 @@ class ChatRun:
             await self._follow_turn()
             if self.stop.requested:
                 return halted(self.transcript.messages, first)
-            waiting, self._unheard = [*self._unheard, *owed(self.transcript.messages)], []
+            waiting, self._timed_out_calls = (
+                [*self._timed_out_calls, *pending_calls(self.transcript.messages)],
+                [],
+            )
             ending = await self.calls.finish(waiting) or self._conclude(first, waiting)
             async with self.stop.sending:
                 if self.stop.requested:
@@ -59,25 +64,39 @@ class ChatRun:
         return answer if isinstance(answer, str) else result_of(messages, first, output=answer)
 
     async def _follow_turn(self) -> None:
-        waited, position = 0.0, None
-        while True:
-            try:
-                async with self.deadline.ticking():
-                    asked = await self._listen()
-                if not asked:
-                    return
+        reconnecting = AsyncRetrying(
+            retry=retry_if_exception_type(Unreachable),
+            wait=wait_exponential(multiplier=FIRST_DELAY, max=LONGEST_DELAY),
+            stop=lambda state: state.idle_for >= self.reconnect_for,
+            sleep=self._sleep,
+            reraise=True,
+        )
+        try:
+            while await reconnecting(self._follow_connection):
+                pass
+        except Unreachable as error:
+            raise Unreachable(
+                f"{error} The turn may still be running: pick it up with "
+                f"`CoderAgent(chat_id={self.chat.id!r}).resume()`."
+            ) from error
+
+    async def _follow_connection(self) -> bool:
+        """Whether the turn goes on. A connection that broke after bringing news is not a failed attempt."""
+        before = self.transcript.progress
+        try:
+            async with self.deadline.ticking():
+                asked = await self._listen()
+            if asked:
                 await self._answer(asked)
-            except Unreachable as error:
-                if position != self.transcript.progress:
-                    waited, position = 0.0, self.transcript.progress
-                if waited >= self.reconnect_for:
-                    raise Unreachable(
-                        f"{error} The turn may still be running: pick it up with "
-                        f"`CoderAgent(chat_id={self.chat.id!r}).resume()`."
-                    ) from error
-                waited += (delay := min(FIRST_DELAY + waited, LONGEST_DELAY))
-                async with self.deadline.ticking():
-                    await asyncio.sleep(delay)
+        except Unreachable:
+            if self.transcript.progress == before or not self.reconnect_for:
+                raise
+            return True
+        return bool(asked)
+
+    async def _sleep(self, seconds: float) -> None:
+        async with self.deadline.ticking():
+            await asyncio.sleep(seconds)
 
     async def _listen(self) -> list[ToolCall]:
         """One connection, until the turn ends or needs these calls answered."""
@@ -108,7 +127,7 @@ class ChatRun:
         if self.stop.requested:
             await self.chat.interrupt()  # Coder would wait for these results if the first interrupt was lost
         elif not await self.chat.answer(wire):
-            self._unheard += [call for call in asked if call not in self._unheard]
+            self._timed_out_calls += [call for call in asked if call not in self._timed_out_calls]
 
     def _failure(self, error: Json) -> CoderError:
         said = str(error.get("message") or "Coder gave no reason").rstrip(".")

@@ -1,4 +1,4 @@
-"""The wish to end one run, shared by everything in it that could begin new work."""
+"""A request to stop one run, checked by everything in it that could begin new work."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -12,7 +12,7 @@ T = TypeVar("T")
 class Stop:
     """A message goes out under `sending`, and only if no stop is requested.
 
-    A stop from outside the run takes that lock before telling Coder, so no turn begins behind its back.
+    A stop from outside the run takes that lock before telling Coder, so no new turn can start meanwhile.
     """
 
     def __init__(self, sending: asyncio.Lock) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.bubblewrap import diagnosis, filesystem
 from agent.sandboxes.bubblewrap.filesystem import HOME, PROVIDED, USER_ID, WORKDIR, Mount, MountSpec
@@ -85,7 +85,7 @@ class BubblewrapSandbox(ServedSandbox):
     async def python_command(self, packages: Sequence[str] = ()) -> str:
         await self.start()
         async with self._transition:
-            return await uncut(asyncio.to_thread(lend_python, self._disk, packages))
+            return await run_to_completion(asyncio.to_thread(lend_python, self._disk, packages))
 
     async def _open(self) -> CommandClient:
         try:
@@ -99,7 +99,7 @@ class BubblewrapSandbox(ServedSandbox):
             raise SandboxError(f"Cannot start a sandbox in {self._disk.directory}: {error}.") from error
 
     async def _launch(self, *, recent: bool) -> CommandClient:
-        argv = await uncut(asyncio.to_thread(self._prepare, recent))
+        argv = await run_to_completion(asyncio.to_thread(self._prepare, recent))
         carrier, theirs = socket.socketpair()
         with carrier:
             with theirs:
@@ -170,10 +170,10 @@ class BubblewrapSandbox(ServedSandbox):
             await self._listeners.close()
 
     async def _sleep(self) -> None:
-        await uncut(asyncio.to_thread(self._disk.clear_provided))
+        await run_to_completion(asyncio.to_thread(self._disk.clear_provided))
 
     async def _delete(self) -> None:
-        await uncut(asyncio.to_thread(self._disk.remove))
+        await run_to_completion(asyncio.to_thread(self._disk.remove))
 
 
 def _environment(*, proxied: bool) -> dict[str, str]:

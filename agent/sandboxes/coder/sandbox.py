@@ -108,7 +108,7 @@ class CoderSandbox(ServedSandbox):
         command = f"exec {shlex.join(['python3', *BOOTSTRAP])}"
         try:
             coder, agent = self.workspace.coder, self.workspace.agent_id
-            terminal = await Terminal.open(coder, agent, command, farewell=b"\n@quit 0\n")
+            terminal = await Terminal.open(coder, agent, command, quit_input=b"\n@quit 0\n")
         except CoderError as error:
             if isinstance(error, SandboxError):
                 raise

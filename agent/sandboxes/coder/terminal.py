@@ -20,15 +20,15 @@ class Terminal:
 
     _socket: aiohttp.ClientWebSocketResponse
 
-    def __init__(self, coder: Coder, agent_id: str, farewell: bytes) -> None:
-        self._coder, self._agent_id, self._farewell = coder, agent_id, farewell
+    def __init__(self, coder: Coder, agent_id: str, quit_input: bytes) -> None:
+        self._coder, self._agent_id, self._quit_input = coder, agent_id, quit_input
         self._id = str(uuid.uuid4())  # a used one would replay old output
         self._exit = AsyncExitStack()
 
     @classmethod
-    async def open(cls, coder: Coder, agent_id: str, command: str, *, farewell: bytes) -> Self:
-        """`farewell` is the input that ends `command`."""
-        terminal = cls(coder, agent_id, farewell)
+    async def open(cls, coder: Coder, agent_id: str, command: str, *, quit_input: bytes) -> Self:
+        """`quit_input` is the input that ends `command`."""
+        terminal = cls(coder, agent_id, quit_input)
         terminal._socket = await terminal._exit.enter_async_context(terminal._attach(command))
         return terminal
 
@@ -54,7 +54,7 @@ class Terminal:
         """A terminal outlives its connection by five minutes, and so would the commands in it."""
         with suppress(CoderError, TimeoutError, OSError):
             async with asyncio.timeout(HANG_UP_TIMEOUT), self._attach("exit") as socket:
-                await socket.send_bytes(_keys(self._farewell))
+                await socket.send_bytes(_keys(self._quit_input))
                 async for _ in socket:
                     pass
 

@@ -10,7 +10,7 @@ import daytona
 from daytona import AsyncSandbox
 from daytona_api_client_async import SandboxState
 
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes.daytona.errors import FAILURES
 from agent.sandboxes.daytona.session import SessionChannel
@@ -101,7 +101,7 @@ class Service:
         try:
             return await asyncio.shield(request)
         except asyncio.CancelledError:
-            await uncut(self._abandon(request))
+            await run_to_completion(self._abandon(request))
             raise
         except (daytona.DaytonaConflictError, daytona.DaytonaConnectionError):
             # Another process made it first, or the answer was lost.

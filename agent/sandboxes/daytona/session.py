@@ -9,6 +9,7 @@ import shlex
 
 import daytona
 from daytona import AsyncSandbox
+from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from agent.errors import SandboxError
 from agent.sandboxes.daytona.errors import FAILURES, explained
@@ -17,6 +18,7 @@ from agent.sandboxes.server.client import BOOTSTRAP
 REQUEST_TIMEOUT = 60
 KEEP_AWAKE = 60.0
 RECONNECTIONS = 3
+FIRST_DELAY = 0.1
 
 
 class SessionChannel:
@@ -69,18 +71,28 @@ class SessionChannel:
 
     async def _follow(self) -> None:
         """A broken connection is made again. The log then starts over, and what was seen is skipped."""
-        failures = 0
-        while failures <= RECONNECTIONS:
-            self._position, before = 0, self._delivered
-            try:
-                await self.instance.process.get_session_command_logs_async(
-                    self._name, self._command, self._deliver, lambda _: None
-                )
-                break
-            except FAILURES:
-                failures = 1 if self._delivered > before else failures + 1
-                await asyncio.sleep(0.1 * 4 ** (failures - 1) if failures <= RECONNECTIONS else 0)
+        while await self._read_log():
+            await asyncio.sleep(FIRST_DELAY)
         await self._pieces.put(b"")
+
+    @retry(
+        retry=retry_if_exception_type(FAILURES),
+        stop=stop_after_attempt(1 + RECONNECTIONS),
+        wait=wait_exponential(multiplier=FIRST_DELAY, exp_base=4),
+        retry_error_callback=lambda _: False,
+    )
+    async def _read_log(self) -> bool:
+        """True if the connection broke after bringing new output, which does not count as an attempt."""
+        self._position, before = 0, self._delivered
+        try:
+            await self.instance.process.get_session_command_logs_async(
+                self._name, self._command, self._deliver, lambda _: None
+            )
+        except FAILURES:
+            if self._delivered == before:
+                raise
+            return True
+        return False
 
     async def _deliver(self, text: str) -> None:
         fresh = text[max(0, self._delivered - self._position) :]

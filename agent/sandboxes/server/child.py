@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 from typing import Self
 
-from agent.cancelling import uncut
+from agent.cancelling import run_to_completion
 
 
 class ChildChannel:
@@ -21,7 +21,7 @@ class ChildChannel:
     async def launch(cls, argv: Sequence[str], *, pass_fds: Sequence[int] = ()) -> Self:
         launching = asyncio.create_task(cls._launch(argv, pass_fds))
         try:
-            return await uncut(launching)
+            return await run_to_completion(launching)
         except asyncio.CancelledError:
             if not launching.cancelled() and not launching.exception():
                 await launching.result().close()
@@ -59,7 +59,7 @@ class ChildChannel:
     async def close(self) -> None:
         """Never kills early: bubblewrap, killed as it sets up, leaves a process behind."""
         self._writer.transport.abort()
-        await uncut(self._end())
+        await run_to_completion(self._end())
 
     async def _end(self) -> None:
         try:

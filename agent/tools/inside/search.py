@@ -1,9 +1,8 @@
 """glob and grep. Arguments come as JSON on standard input; a refusal is an exit with a message."""
 
 # Start-up time and old interpreters rule out pathlib and unquoted generics here.
-# ruff: noqa: PTH112, PTH113, PTH114, PTH118, PTH123, PTH208, UP022
+# ruff: noqa: PTH111, PTH112, PTH113, PTH114, PTH118, PTH123, PTH208, UP022
 
-import codecs
 import fnmatch
 import json
 import os
@@ -11,8 +10,9 @@ import re
 import subprocess
 import sys
 
-MAX_FILES = 500
+MAX_FILES = 300
 MAX_MATCHES = 100
+MAX_CHARS = 12000
 MAX_LINE = 300
 MAX_ALTERNATIVES = 256
 PIECE = 1024 * 1024
@@ -96,7 +96,7 @@ def glob(pattern: str, path: str) -> str:
     if not os.path.isdir(path):
         sys.exit(f"{path} is not a folder.")
     found: set[str] = set()
-    for one in alternatives(pattern):
+    for one in map(os.path.expanduser, alternatives(pattern)):
         root, parts = "/" if one.startswith("/") else path, [part for part in one.split("/") if part]
         while len(parts) > 1 and os.path.isdir(os.path.join(root, parts[0])):
             root = os.path.join(root, parts.pop(0))
@@ -138,9 +138,9 @@ def grep(pattern: str, path: str, include: str) -> str:
             total += search(file, expression, shown)
         except OSError:
             unreadable.append(file)
-    lines = shown or ["No matches."]
-    if total > MAX_MATCHES:
-        lines.append(f"[{total - MAX_MATCHES:,} more matches. Narrow the pattern, path or include.]")
+    lines = shown[:] or ["No matches."]
+    if total > len(shown):
+        lines.append(f"[{total - len(shown):,} more matches. Narrow the pattern, path or include.]")
     for reason, skipped in (("as they may hold secrets", secret), ("as they cannot be read", unreadable)):
         if skipped:
             lines.append(
@@ -157,17 +157,17 @@ def search(path: str, expression: "re.Pattern[str]", shown: "list[str]") -> int:
     """Counts the matching lines, adding them to `shown` while there is room."""
     with open(path, "rb") as raw:
         start = raw.read(8192)
-    wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if b"\0" in start and not wide:
+    encoding = json.detect_encoding(start)  # reads a byte order mark; the sandbox has no other library
+    if b"\0" in start and encoding not in ("utf-16", "utf-32"):
         return 0
     count, number = 0, 1
-    with open(path, encoding="utf-16" if wide else "utf-8-sig", errors="replace", newline="\n") as file:
+    with open(path, encoding=encoding, errors="replace", newline="\n") as file:
         for line in iter(lambda: file.readline(PIECE), ""):
             text = line.rstrip("\r\n")
             match = expression.search(text)
             if match:
                 count += 1
-                if len(shown) < MAX_MATCHES:
+                if len(shown) < MAX_MATCHES and sum(map(len, shown)) < MAX_CHARS:
                     begin = max(0, match.start() - MAX_LINE // 3) if len(text) > MAX_LINE else 0
                     end = begin + MAX_LINE
                     shown.append(
@@ -179,6 +179,7 @@ def search(path: str, expression: "re.Pattern[str]", shown: "list[str]") -> int:
 
 if __name__ == "__main__":
     job, arguments = sys.argv[1], json.load(sys.stdin)
+    arguments["path"] = os.path.expanduser(arguments["path"])
     try:
         sys.stdout.buffer.write(globals()[job](**arguments).encode(errors="replace"))
     except OSError as error:

@@ -1,6 +1,5 @@
 import asyncio
 import hashlib
-import json
 import re
 
 import pytest
@@ -8,21 +7,6 @@ import pytest
 from agent.errors import ToolError
 from agent.sandboxes import BubblewrapSandbox
 from agent.tools import sandbox_tools
-
-
-@pytest.fixture
-async def sandbox():
-    async with BubblewrapSandbox() as started:
-        yield started
-
-
-@pytest.fixture
-def use(sandbox):
-    async def use(name, /, *, options=None, **arguments):
-        [tool] = sandbox_tools(sandbox, [name], **options or {}).values()
-        return await tool.run(tool.parse(json.dumps(arguments)))
-
-    return use
 
 
 def sha256(data):
@@ -79,7 +63,7 @@ async def test_a_timeout_kills_and_keeps_the_output_so_far(use):
 async def test_endless_output_ends_at_the_timeout(use):
     output = await use("bash", command="yes", timeout=0.3)
     assert "Timed out" in output.text
-    assert len(output.text) < 31_000
+    assert len(output.text) < 13_000
 
 
 async def test_cancelling_kills_the_command(use, sandbox):
@@ -90,11 +74,11 @@ async def test_cancelling_kills_the_command(use, sandbox):
     assert not (await sandbox.exec("while kill -0 $(cat pid); do sleep .02; done", timeout=20)).timed_out
 
 
-@pytest.mark.parametrize("size", [30_001, 5_000_000])
+@pytest.mark.parametrize("size", [12_001, 5_000_000])
 async def test_long_output_is_cut_and_the_whole_is_kept(use, sandbox, size):
     whole = "".join(f"{n}\n" for n in range(1, 900_000)).encode()[:size]
     output = await use("bash", command=f"seq 900000 | head -c {size}")
-    assert len(output.text) < 31_000
+    assert len(output.text) < 13_000
     assert output.text.startswith("1\n2\n")
     assert output.text.endswith(whole[-20:].decode().rstrip())
     assert output.facts["output_sha256"] == sha256(whole)
@@ -109,7 +93,8 @@ async def test_a_log_that_cannot_be_written_is_not_promised(use):
 @pytest.mark.thorough
 async def test_python_makes_workbooks_and_charts_in_the_working_folder(use, sandbox):
     await sandbox.exec("mkdir 'a b'")
-    code = "import openpyxl as o, matplotlib as m; o.Workbook().save('x.xlsx'); print(m.get_backend()); 1/0"
+    code = "import pandas as p, matplotlib as m; p.DataFrame([1]).to_excel('x.xlsx')"
+    code += "; print(m.get_backend()); 1/0"
     output = await use("python", code=code, options={"cwd": "a b"})
     assert re.match(r"(?is)agg\n.*ZeroDivisionError.*Exit code 1", output.text)
     assert (await sandbox.download("a b/x.xlsx")).startswith(b"PK")

@@ -14,21 +14,21 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 
-class Doorway(ThreadingHTTPServer):
+class Listener(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), Handler)
         self.answers: dict[int, queue.Queue[Any]] = {}
         self.numbers = itertools.count()
         self.writing = threading.Lock()
 
-    def tell(self, **message: Any) -> None:
+    def send_to_host(self, **message: Any) -> None:
         with self.writing:
             print(json.dumps(message), flush=True)
 
 
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
-    server: Doorway
+    server: Listener
 
     def do_POST(self) -> None:
         if "Transfer-Encoding" in self.headers:
@@ -37,13 +37,13 @@ class Handler(BaseHTTPRequestHandler):
         body = base64.b64encode(self.rfile.read(int(self.headers.get("Content-Length", 0)))).decode()
         number = next(self.server.numbers)
         answers = self.server.answers[number] = queue.Queue()
-        self.server.tell(
+        self.server.send_to_host(
             id=number, method=self.command, path=self.path, headers=dict(self.headers), body=body
         )
         try:
             self.answer(answers)
         except OSError:
-            self.server.tell(id=number, gone=True)
+            self.server.send_to_host(id=number, gone=True)
         finally:
             del self.server.answers[number]
 
@@ -68,12 +68,12 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def main() -> None:
-    doorway = Doorway()
-    threading.Thread(target=doorway.serve_forever, daemon=True).start()
-    doorway.tell(port=doorway.server_address[1])
+    listener = Listener()
+    threading.Thread(target=listener.serve_forever, daemon=True).start()
+    listener.send_to_host(port=listener.server_address[1])
     for line in sys.stdin:
         message = json.loads(line)
-        answers = doorway.answers.get(message["id"])
+        answers = listener.answers.get(message["id"])
         if answers:
             answers.put(message)
 
