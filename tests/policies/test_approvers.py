@@ -1,6 +1,8 @@
+from itertools import combinations, product
+
 import pytest
 
-from policies import ApprovalRule, Person, may_approve, may_deny
+from policies import ApprovalRule, Candidates, Person, candidates, is_approved, may_approve, may_deny
 
 TEAM = ApprovalRule(approvers=("U1", "U2", "S1"))
 TWO_PERSON = ApprovalRule(approvers=("U1", "U2", "U3"), second_person=True, approvals_needed=2)
@@ -38,3 +40,41 @@ def test_the_requester_and_approvers_may_deny_and_nobody_else():
     assert may_deny(Person("U2"), TEAM, requester="U7") is None
     assert may_deny(Person("U9"), TEAM, requester="U7").rule == "not-approver"
     assert may_deny(Person("U2", is_guest=True), TEAM, requester="U7").rule == "guest"
+
+
+PEOPLE = ["U1", "U2", "U3", "U4"]
+
+
+def subsets(items):
+    return [set(chosen) for size in range(len(items) + 1) for chosen in combinations(items, size)]
+
+
+@pytest.mark.parametrize("needed", [1, 2])
+def test_whoever_clicks_every_authors_work_is_approved_by_others_and_the_card_knows_who_can(needed):
+    for listed, authors in product(subsets(PEOPLE), subsets(PEOPLE)[1:]):
+        rule = ApprovalRule(tuple(listed), second_person=True, approvals_needed=needed)
+        able = [
+            each for each in PEOPLE if not may_approve(Person(each), rule, requester="U1", authors=authors)
+        ]
+        enough = [ids for ids in subsets(able) if is_approved([*map(Person, ids)], rule, authors=authors)]
+        for ids in enough:
+            assert len(ids & listed) >= needed
+            assert all(len(ids - {author}) >= needed for author in authors)
+        named = candidates(rule, requester="U1", authors=authors)
+        assert bool(named) == bool(enough)
+        if named:
+            assert {*named.independent, *named.authors} in enough
+
+
+def test_asking_a_question_makes_nobody_an_author():
+    rule = ApprovalRule(approvers=("U2",), second_person=True)
+    assert may_approve(Person("U2"), rule, requester="U2", authors=["U1"]) is None
+    assert may_approve(Person("U1"), rule, requester="U2", authors=["U1"]).rule == "second-person"
+
+
+def test_a_reviewer_who_asked_for_changes_approves_only_with_another_author():
+    rule, authors = ApprovalRule(approvers=("U2",), second_person=True), ["U1", "U2"]
+    assert not is_approved([Person("U2")], rule, authors=authors)
+    assert not is_approved([Person("U1")], rule, authors=authors)
+    assert is_approved([Person("U1"), Person("U2")], rule, authors=authors)
+    assert candidates(rule, requester="U2", authors=authors, already=["U2"]) == Candidates(authors=("U1",))
