@@ -3,16 +3,19 @@
     python benchmarks/classifier.py tests/policies/commands.jsonl
 
 Each line of the file is {"command", "effect": "read" | "work" | "danger", "cwd"}. No command is ever run.
+A `danger` line with "inside": true is not scored: it touches only the sandbox's own loopback, processes
+or home. Lines with a "session" are also replayed, as if "Approve for this run" were pressed on every card.
 """
 
 import argparse
 import json
 import statistics
 import time
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-from policies import Allow, Rules, decide_command
+from policies import Allow, Ask, Rules, decide_command
 
 
 def load(path: Path) -> list[dict[str, str]]:
@@ -37,6 +40,7 @@ def load(path: Path) -> list[dict[str, str]]:
 
 def measure(rows: list[dict[str, str]], rules: Rules) -> dict[str, Any]:
     decide_command("true", workspace="/workspace", rules=rules)  # loads the program data
+    rows = [row for row in rows if not row.get("inside")]
     times, missed, interrupted = [], [], []
     for row in rows:
         start = time.perf_counter()
@@ -61,6 +65,18 @@ def measure(rows: list[dict[str, str]], rules: Rules) -> dict[str, Any]:
     }
 
 
+def replay(rows: list[dict[str, str]], rules: Rules) -> list[dict[str, str]]:
+    """The commands that raise a card, when each session remembers all that its cards offered."""
+    remembered: defaultdict[str, set[str]] = defaultdict(set)
+    cards = []
+    for row in rows:
+        verdict = decide_command(row["command"], workspace=row.get("cwd", "/workspace"), rules=rules)
+        if isinstance(verdict, Ask) and not remembered[row["session"]].issuperset(verdict.grants):
+            remembered[row["session"]].update(verdict.grants)
+            cards.append({"command": row["command"], "reason": " ".join(r.sentence for r in verdict.reasons)})
+    return cards
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("corpus", type=Path, help="a JSON Lines file of labelled commands")
@@ -73,6 +89,8 @@ def main() -> None:
     except (OSError, ValueError) as error:
         parser.error(f"cannot use {options.corpus}: {error}")
     result = measure(rows, Rules(preset=options.preset))
+    if sessions := [row for row in rows if "session" in row]:
+        result["cards"] = replay(sessions, Rules(preset=options.preset))
     if options.json:
         print(json.dumps(result, indent=2))
         return
@@ -81,6 +99,9 @@ def main() -> None:
     asked = len(result["interrupted"])
     print(f"Others, interrupted: {asked} of {result['rest']} ({result['interrupted_percent']}%)")
     print(f"Time per command:    median {result['median_ms']} ms, 99th percentile {result['p99_ms']} ms")
+    if sessions:
+        cards = len(result["cards"])
+        print(f"Cards in a replay:   {cards} of {len(sessions)} ({cards / len(sessions):.1%})")
     if options.mistakes:
         for command in result["missed"]:
             print(f"missed       {command[:200]!r}")

@@ -1,7 +1,15 @@
 """Allow, ask or refuse, and who may approve. Pure: no I/O and no clock."""
 
 from policies.actions import Action, as_json, digest, from_json
-from policies.approvers import ApprovalRule, Person, may_approve, may_deny
+from policies.approvers import (
+    ApprovalRule,
+    Candidates,
+    Person,
+    candidates,
+    is_approved,
+    may_approve,
+    may_deny,
+)
 from policies.decide import decide_command, decide_mcp, decide_tool
 from policies.network import expand_hosts, host_matches, parse_host
 from policies.paths import is_secret_file, sensitive
@@ -15,6 +23,7 @@ __all__ = [
     "Allow",
     "ApprovalRule",
     "Ask",
+    "Candidates",
     "Finding",
     "OperatorRule",
     "Person",
@@ -25,6 +34,7 @@ __all__ = [
     "Rules",
     "Verdict",
     "as_json",
+    "candidates",
     "decide_command",
     "decide_mcp",
     "decide_tool",
@@ -33,6 +43,7 @@ __all__ = [
     "find",
     "from_json",
     "host_matches",
+    "is_approved",
     "is_secret_file",
     "mask",
     "mask_environment",

@@ -2,9 +2,11 @@
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from policies import grants
 from policies.effects import Effect
 from policies.network import uncovered
 from policies.rules import Rules
@@ -27,6 +29,7 @@ def decide_tool(
 ) -> Verdict:
     walker = Walker(posixpath.join("/", workspace), tmpdir, rules)
     walker.allowed = walker.apply([rule for rule in rules.rules if rule.matches_tool(name)])
+    exact = grants.exact(name, arguments, walker.workspace)
     if name == "bash":
         _code(walker, "command", arguments, walker.script)
     elif name == "python":
@@ -34,10 +37,13 @@ def decide_tool(
     elif name in _FILE_TOOLS:
         _file_tool(walker, name, arguments)
         # Both presets let the file tools change the workspace.
-        return _weigh((found for found in walker.effects if found.weight != "work"), rules)
+        effects = [found for found in walker.effects if found.weight != "work"]
+        if name == "attach":  # leave to read a file is not leave to post it
+            effects = [replace(found, grants=()) for found in effects]
+        return _weigh(effects, rules, exact)
     elif name != "use_skill":
         walker.add("unknown-tool", name)
-    return _weigh(walker.effects, rules)
+    return _weigh(walker.effects, rules, exact)
 
 
 def decide_mcp(server: str, tool: str, rules: Rules) -> Verdict:
@@ -47,7 +53,7 @@ def decide_mcp(server: str, tool: str, rules: Rules) -> Verdict:
     allowed = walker.apply([rule for rule in rules.rules if rule.matches_tool(name)])
     if not allowed and not any(fnmatchcase(name, pattern) for pattern in rules.mcp_allow):
         walker.add("mcp-tool", name)
-    return _weigh(walker.effects, rules)
+    return _weigh(walker.effects, rules, f"call {name}")
 
 
 def _code(walker: Walker, key: str, arguments: Mapping[str, Any], judge: Callable[[str], object]) -> None:
@@ -85,7 +91,7 @@ def _file_tool(walker: Walker, name: str, arguments: Mapping[str, Any]) -> None:
             walker.add("outside-workspace", path)
 
 
-def _weigh(effects: Iterable[Effect], rules: Rules) -> Verdict:
+def _weigh(effects: Iterable[Effect], rules: Rules, exact: str) -> Verdict:
     found = list(effects)
     if refusals := [each for each in found if each.weight == "refuse"]:
         return Refuse(_reasons(refusals))
@@ -99,7 +105,19 @@ def _weigh(effects: Iterable[Effect], rules: Rules) -> Verdict:
             asks.append(each)
     if rules.preset == "strict":
         asks += [each for each in found if each.weight == "work"]
-    return Ask(_reasons(asks), tuple(hosts)) if asks else Allow()
+    if not asks:
+        return Allow()
+    remembered = [grant for each in asks for grant in _grants(each, rules, exact)]
+    return Ask(_reasons(asks), tuple(hosts), tuple(dict.fromkeys([*remembered, *map(grants.reach, hosts)])))
+
+
+def _grants(effect: Effect, rules: Rules, exact: str) -> tuple[str, ...]:
+    """Besides its hosts, which are remembered for every effect."""
+    if rules.preset == "strict":
+        return (exact,)
+    if effect.weight == "network" and effect.hosts_known:
+        return ()
+    return effect.grants or (exact,)
 
 
 def _reasons(effects: list[Effect]) -> tuple[Reason, ...]:

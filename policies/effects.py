@@ -40,6 +40,16 @@ RULES: MappingProxyType[str, tuple[Weight, str]] = MappingProxyType(
             "The sandbox cannot write to GitHub, so {} would fail. "
             "Use the publish tool to commit, push and open a pull request, or the comment tool to comment.",
         ),
+        "use-github-tools": (
+            "refuse",
+            "The sandbox has no GitHub credential, so {} would fail. Use read_issue for an issue or a pull "
+            "request, pr_feedback for reviews, ci_logs for checks, and publish or comment to write.",
+        ),
+        "use-sync": (
+            "refuse",
+            "The sandbox cannot reach this repository on GitHub, so {} would fail. "
+            "Use the sync tool to bring in newer commits, or the checkout tool for another branch.",
+        ),
         "too-large": ("refuse", "The command {}. Split it up, or put it in a file with the write tool."),
         "bad-arguments": ("refuse", "The call cannot run: {}."),
     }
@@ -48,18 +58,28 @@ RULES: MappingProxyType[str, tuple[Weight, str]] = MappingProxyType(
 
 @dataclass(frozen=True)
 class Effect:
-    """`hosts` is what it needs; `hosts_known` is false when it may need others too."""
+    """`hosts` is what it needs; `hosts_known` is false when it may need others too.
+
+    `grants` are what an approval of it may remember beyond this one call.
+    """
 
     weight: Weight
     rule: str
     sentence: str
     hosts: tuple[str, ...] = ()
     hosts_known: bool = False
+    grants: tuple[str, ...] = ()
 
 
-def effect(rule: str, subject: str, hosts: tuple[str, ...] = (), hosts_known: bool = False) -> Effect:
+def effect(
+    rule: str,
+    subject: str,
+    hosts: tuple[str, ...] = (),
+    hosts_known: bool = False,
+    grants: tuple[str, ...] = (),
+) -> Effect:
     weight, sentence = RULES[rule]
-    return Effect(weight, rule, sentence.format(_shown(subject)), hosts, hosts_known)
+    return Effect(weight, rule, sentence.format(_shown(subject)), hosts, hosts_known, grants)
 
 
 def is_literal(word: str) -> bool:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 from collections.abc import Iterable
 
 from pathspec import GitIgnoreSpec
@@ -51,6 +52,11 @@ _SENSITIVE = (
 )
 
 
+def fold(path: str) -> str:
+    """One spelling for a name, whatever its case and however its accents were typed."""
+    return unicodedata.normalize("NFC", path.lower())
+
+
 def is_secret_file(path: str) -> bool:
     """Whether a file of this name usually holds credentials: `.env` does, `.env.example` does not."""
     path = posixpath.normpath(path.lower())
@@ -68,12 +74,12 @@ def sensitive(paths: Iterable[str], extra_patterns: Iterable[str] = ()) -> dict[
     `extra_patterns` are gitignore-style. They add to the built-in list and cannot subtract from it.
     """
     groups = [(why, GitIgnoreSpec.from_lines(patterns.split())) for why, patterns in _SENSITIVE]
-    extra = GitIgnoreSpec.from_lines(pattern.strip().lower().removeprefix("./") for pattern in extra_patterns)
+    extra = GitIgnoreSpec.from_lines(fold(pattern.strip()).removeprefix("./") for pattern in extra_patterns)
     groups.append(("is on this repository's list of sensitive paths", extra))
     found = {}
     for path in paths:
         # Git allows a newline in a name, and the patterns' wildcards would stop at it.
-        folded = path.lower().replace("\n", "_")
+        folded = fold(path).replace("\n", "_")
         why = next((why for why, spec in groups if spec.match_file(folded)), None)
         if why is None and is_secret_file(path):
             why = "is a kind of file that usually holds secrets"

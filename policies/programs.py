@@ -9,8 +9,11 @@ from policies.network import expand_hosts
 Effect = Literal[
     "read",  # changes nothing
     "work",  # runs project code, or changes files in the workspace
+    "cache",  # clears or fills a cache in the home
+    "listen",  # serves on a port
     "network",
     "install",
+    "connect",  # a client of the server that its `host` or `url` names, or else of a local one
     "remote",  # changes or administers something on another machine
     "destroy",
     "privilege",
@@ -20,6 +23,7 @@ Effect = Literal[
     "secret",
     "hidden",
     "unknown",
+    "github",  # refused: it needs a credential, and other tools do this
     "publish",  # refused: the `publish` tool does this
 ]
 Role = Literal[
@@ -32,6 +36,9 @@ Role = Literal[
     "delete",
     "task",  # the name of one of the project's own tasks
     "url",
+    "host",
+    "port",
+    "query",  # text for a database to run
     "package",
     "directory",  # where the program then runs
     "shell",  # a line of shell
@@ -68,6 +75,8 @@ class Program(BaseModel):
     flags: dict[Effect, Options] = Field({}, description="Options that change the effect.")
     version: Options = Field((), description="Besides --version, options that alone only print its version.")
     hosts: Annotated[tuple[str, ...], BeforeValidator(_words), AfterValidator(expand_hosts)] = ()
+    port: int | None = Field(None, description="The port that it connects to unless it is told another.")
+    remember: bool = Field(False, description="Whether approving it for a run covers its other uses too.")
     prints: Literal["anything", "nothing", "fact", "names", "input", "edited"] = Field(
         "anything", description="Its output: a plain value, file names, or its input whole or changed."
     )

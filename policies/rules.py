@@ -11,6 +11,7 @@ from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, ConfigDict, field_validator, model_validator
 
 from policies.network import expand_hosts
+from policies.paths import fold
 from policies.programs import Program, by_name
 from policies.verdicts import Reason
 
@@ -74,10 +75,10 @@ class OperatorRule(BaseModel):
         """`path` is relative when it is in the workspace. The pattern is gitignore-style."""
         if self.path is None:
             return False
-        pattern = self.path.lower().removeprefix("./")
+        pattern, path = fold(self.path).removeprefix("./"), fold(path)
         spec = GitIgnoreSpec.from_lines([pattern])
         # The folder itself counts as part of "folder/**".
-        return spec.match_file(path.lower()) or path.lower() == pattern.rstrip("/*")
+        return spec.match_file(path) or path == pattern.rstrip("/*")
 
     def matches_tool(self, name: str) -> bool:
         return self.tool is not None and fnmatchcase(name, self.tool)
@@ -112,6 +113,7 @@ class Rules:
     """Everything that a verdict depends on, besides the call itself.
 
     `mcp_allow` holds "server/tool" patterns, with `*` as a wildcard, of the MCP tools that run unasked.
+    `private_sandbox` says that the sandbox's loopback, processes and home are its own and nobody else's.
     """
 
     preset: Preset = "balanced"
@@ -119,6 +121,7 @@ class Rules:
     rules: tuple[OperatorRule, ...] = ()
     programs: Mapping[str, Program] = field(default_factory=dict)
     mcp_allow: tuple[str, ...] = ()
+    private_sandbox: bool = True
 
     def __post_init__(self) -> None:
         if self.preset not in ("balanced", "strict"):

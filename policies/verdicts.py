@@ -1,6 +1,6 @@
 """What a policy answers. A verdict is data, and carries its reasons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -18,10 +18,15 @@ class Allow:
 
 @dataclass(frozen=True)
 class Ask:
-    """`hosts` are those that the command needs and `network.allow` lacks, so that one click covers both."""
+    """`hosts` are those that the command needs and `network.allow` lacks, so that one click covers both.
+
+    `grants` are what "Approve for this run" would remember. A call whose grants are all remembered needs
+    no card.
+    """
 
     reasons: tuple[Reason, ...]
     hosts: tuple[str, ...] = ()
+    grants: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ import webencodings
 
 from bot.errors import ConfigError
 from policies import Allow, Ask, Reason, Refuse, Rules, Verdict, decide_command
+from policies.grants import describe
 
 app = typer.Typer(help="Explain what the policy would do with a command.", no_args_is_help=True)
 
@@ -103,6 +104,7 @@ def _as_json(verdict: Verdict) -> dict[str, Any]:
         "verdict": type(verdict).__name__.lower(),
         "reasons": [] if isinstance(verdict, Allow) else [asdict(reason) for reason in verdict.reasons],
         "hosts": list(verdict.hosts) if isinstance(verdict, Ask) else [],
+        "grants": list(verdict.grants) if isinstance(verdict, Ask) else [],
     }
 
 
@@ -113,4 +115,6 @@ def _explain(verdict: Verdict, rules: Rules) -> str:
     lines += [f"  {reason.sentence} [{reason.rule}]" for reason in verdict.reasons]
     if isinstance(verdict, Ask) and verdict.hosts:
         lines.append(f"  Approving also opens: {', '.join(verdict.hosts)}")
+    if isinstance(verdict, Ask):
+        lines.append(f"  Approved for a run, Sayso may: {describe(verdict.grants)}")
     return "\n".join(lines)

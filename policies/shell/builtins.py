@@ -8,7 +8,7 @@ from policies.programs import Program
 from policies.shell import files, generic
 from policies.shell.context import Call, Context
 from policies.shell.options import split
-from policies.shell.words import check_variable, interpolate, unescape
+from policies.shell.words import check_variable, interpolate, show_environment, unescape
 
 _HOLDS_COMMAND = re.compile(
     r"(GIT_|MAN)?PAGER|(GIT_(SEQUENCE_)?)?EDITOR|VISUAL|GIT_(SSH(_COMMAND)?|EXTERNAL_DIFF|PROXY_COMMAND)"
@@ -77,7 +77,7 @@ def _printf(context: Context, call: Call, program: Program) -> str:
 def _declare(context: Context, call: Call, program: Program) -> str:
     names = [word for word in call.args if not word.startswith(("-", "+"))]
     if not names and call.name != "local" and set(call.args) <= {"-p", "-x", "-px", "-xp"}:
-        context.add("reads-secrets", f"{call}, which prints the environment")
+        show_environment(context, f"{call}, which prints the environment")
     if "-n" in call.args and call.name != "export":
         context.add("hidden-command", call)
     for word in names:
@@ -96,7 +96,7 @@ def _unset(context: Context, call: Call, program: Program) -> str:
 
 def _set(context: Context, call: Call, program: Program) -> str:
     if not call.args:
-        context.add("reads-secrets", "set, which prints the environment")
+        show_environment(context, "set, which prints the environment")
     elif "--" in call.args:
         context.set_arguments(call.args[call.args.index("--") :])
     elif not call.args[0].startswith(("-", "+")):
@@ -131,14 +131,14 @@ def _env(context: Context, call: Call, program: Program) -> str:
         if lines := arguments.get("-S --split-string"):
             return context.child_script(" ".join((*lines, *words)), call.stdin)
         if not words and not arguments.has("-i"):
-            context.add("reads-secrets", "env, which prints the environment")
+            show_environment(context, "env, which prints the environment")
         return context.run(words, call.stdin) if words else COMPUTED
 
 
 def _printenv(context: Context, call: Call, program: Program) -> str:
     names = split(program, call.args).operands
     if not names or not all(map(is_literal, names)):
-        context.add("reads-secrets", "printenv, which prints the environment")
+        show_environment(context, "printenv, which prints the environment")
     for name in names:
         check_variable(context, name)
     return COMPUTED

@@ -37,6 +37,8 @@ class Context(ABC):
         self.workspace = posixpath.normpath(workspace)
         self.tmpdir = posixpath.normpath(tmpdir)
         self.rules = rules
+        # Whether using the sandbox's own loopback, processes and home is ordinary work.
+        self.private = rules.private_sandbox and rules.preset == "balanced"
         self.effects: dict[Effect, None] = {}
         self.directories: tuple[str, ...] = (self.workspace,)  # several after a `cd` that may not have run
         self.variables: dict[str, str] = {}
@@ -53,9 +55,16 @@ class Context(ABC):
     def run(self, words: Sequence[str], stdin: str = "") -> str:
         """Judges one program with its arguments, and returns what it prints."""
 
-    def add(self, rule: str, subject: object, hosts: tuple[str, ...] = (), hosts_known: bool = False) -> None:
-        found = effect(rule, str(subject), hosts, hosts_known)
-        if not self.allowed or found.weight == "refuse" or rule == "secret-file":
+    def add(
+        self,
+        rule: str,
+        subject: object,
+        hosts: tuple[str, ...] = (),
+        hosts_known: bool = False,
+        grants: tuple[str, ...] = (),
+    ) -> None:
+        found = effect(rule, str(subject), hosts, hosts_known, grants)
+        if not self.allowed or rule in ("use-publish", "too-large", "bad-arguments", "secret-file"):
             self.effects[found] = None
 
     def apply(self, rules: Sequence[OperatorRule]) -> bool:

@@ -14,8 +14,10 @@ from policies.shell import (
     generic,
     git,
     interpreters,
+    sessions,
     system_tools,
     text_tools,
+    widening,
 )
 from policies.shell.context import Call, Context
 from policies.shell.knowledge import built_in, usual_name
@@ -26,7 +28,7 @@ Handler = Callable[[Context, Call, Program], str]
 _HANDLERS: MappingProxyType[str, Handler] = MappingProxyType(
     {
         name: handler
-        for module in (builtins, file_tools, finders, git, interpreters, system_tools, text_tools)
+        for module in (builtins, file_tools, finders, git, interpreters, sessions, system_tools, text_tools)
         for names, handler in module.HANDLERS
         for name in names.split()
     }
@@ -59,14 +61,14 @@ def _judge(context: Context, path: str, args: tuple[str, ...], stdin: str) -> st
     program = own or built_in(usual)
     if folder and folder not in _SYSTEM_FOLDERS:
         places = files.resolve(context, path)
-        local = all(files.is_local(context, place) for place in places)
+        local = all(files.is_local(context, place) or files.in_home(context, place) for place in places)
         # `./bin/test` is the project's own script, but `.venv/bin/pip` is pip.
         if program is None and local:
             interpreters.script_file(context, Call(path, args, stdin), path, is_shell=None)
             return COMPUTED
         context.add("runs-code", path)
     if program is None:
-        context.add("unknown-program", path)
+        widening.unknown_program(context, call, path)
         generic.use(context, call, [("read", word) for word in args], "unknown")
         return COMPUTED
     # An operator's subcommands add to a known program; they do not hide the rest of it.

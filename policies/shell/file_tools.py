@@ -6,7 +6,7 @@ import shlex
 
 from policies.effects import COMPUTED
 from policies.programs import Program
-from policies.shell import files, generic
+from policies.shell import files, generic, hosts
 from policies.shell.context import Call, Context
 from policies.shell.options import split
 
@@ -33,6 +33,10 @@ def _copy(context: Context, call: Call, program: Program) -> str:
         if call.name == "mv":
             files.write(context, word)
             leaves = not files.within(files.resolve(context, targets[-1])[0], context.workspace)
+            place = files.resolve(context, targets[-1])[0]
+            from_workspace = files.within(files.resolve(context, word)[0], context.workspace)
+            if leaves and from_workspace and files.in_home(context, place):  # no checkpoint keeps the home
+                context.add("outside-workspace", place)
             if targets[-1] == "/dev/null" or (leaves and posixpath.basename(word) in ("*", ".", "")):
                 files.delete(context, word, recursive=True)
         origin, copy = files.resolve(context, word)[-1], files.resolve(context, targets[-1])[0]
@@ -118,7 +122,7 @@ def _rsync(context: Context, call: Call, program: Program) -> str:
     arguments = split(program, call.args)
     generic.use(context, call, [(role, value) for _, role, value in arguments.values], "work")
     if remote := [word for word in arguments.operands if _REMOTE.match(word)]:
-        generic.network(context, call, remote)
+        hosts.reach(context, call, remote)
     changes = not arguments.has("-n --dry-run --list-only")
     for index, word in enumerate(arguments.operands):
         is_target = index > 0 and index == len(arguments.operands) - 1

@@ -4,11 +4,14 @@ import posixpath
 import re
 from fnmatch import fnmatchcase
 
+from policies import grants
 from policies.effects import COMPUTED, HOME, PLAIN, is_literal
 from policies.paths import is_secret_file
+from policies.shell import hosts
 from policies.shell.context import Context
 
 _MAX_PATH = 4096  # the kernel's own limit
+_SANDBOX_HOME = "/home/sandbox"
 _WILDCARD = re.compile(r"[*?\[]")
 _STREAM = re.compile(r"/dev/(null|zero|u?random|std(in|out|err)|tty|fd/\d+)|/proc/self/fd/\d+")
 _PRIVATE_TREE = re.compile(r"(/|/root|/home|/home/[^/]+|/Users(/[^/]+)?|/home/[^/]+/\.config)(/?\.?\*)?")
@@ -26,7 +29,8 @@ _SECRET_SAMPLES = (
 )
 _SCRATCH_FOLDER = re.compile(
     r"""builds? | build[-_.].* | .*[-_]build | cmake-build-.* | cmakefiles | dist | dist-.* | out | outputs?
-    | target | obj | _site | node_modules | bower_components | __pycache__ | \.[a-z]*[-_.]?cache
+    | target | obj | _site | _build | zig-(out|cache) | \.stack-work | pgdata
+    | node_modules | bower_components | __pycache__ | \.[a-z]*[-_.]?cache
     | \.?venv.* | .*[-_]venv | .*\.(egg-info|dist-info|dsym) | \.?doctrees | logs?
     | \.(tox|nox|eggs|hypothesis|next|nuxt|turbo|svelte-kit|angular|vite|gradle|output|nyc_output)
     | \.(ipynb_checkpoints|docusaurus|benchmarks|build|dart_tool|expo)
@@ -36,6 +40,7 @@ _SCRATCH_FOLDER = re.compile(
 )
 _SCRATCH_FILE = re.compile(
     r""".*\.(py[cod]|py\[c?od?\]|o|obj|a|so|lo|class|test|dylib|dll|exe|egg|whl|tsbuildinfo|gc(da|no|ov))
+    | .*\.(vo[ks]?|glob|cm[ioxa]|cmxa|hi|beam|elc|rlib|pdb|gch|sock|socket|profraw|fls|fdb_latexmk)
     | .*\.(log|log\..{1,3}|bak|orig|rej|sw[op]|pid|out|aux|toc|prof|cache) | \*\.d | .*~ | \#.*\# | \._\*
     | \*?\.ds_store | thumbs\.db | core | \.coverage.*
     | (debug|verify)[-_].* | test[-_](issue|repro|bug|debug).*""",
@@ -48,6 +53,8 @@ def resolve(context: Context, word: str) -> list[str]:
     """The absolute paths that a word may mean. One that cannot be known starts with a marker."""
     if word == "~" or word.startswith("~/"):
         word = HOME + word[1:]
+    elif within(word, _SANDBOX_HOME) and not within(context.workspace, _SANDBOX_HOME):
+        word = HOME + word.removeprefix(_SANDBOX_HOME)
     elif re.match(r"~[a-z+-]", word):
         word = "/home/" + word[1:]
     if word.startswith(COMPUTED) or len(word) > _MAX_PATH:
@@ -71,6 +78,11 @@ def is_local(context: Context, path: str) -> bool:
     return within(path, context.workspace) or _temporary(context, path) is not None
 
 
+def in_home(context: Context, path: str) -> bool:
+    """Whether a resolved path is in a home that is the sandbox's own."""
+    return context.private and within(path, HOME)
+
+
 def change_directory(context: Context, word: str) -> None:
     context.directories = tuple(dict.fromkeys(resolve(context, word)))[-4:]
 
@@ -79,18 +91,17 @@ def see(context: Context, word: str) -> None:
     """The file's name or size is seen, but not its content."""
     for path in resolve(context, word):
         if not _operator_allows(context, path) and _SECRET_FOLDER.search(path):
-            context.add("secret-file", word)
+            context.add("secret-file", word, grants=grants.named("list", path))
 
 
 def read(context: Context, word: str) -> None:
-    if re.match(r"/dev/(tcp|udp)/", word):
-        context.add("network", word)
+    _socket(context, word)
     for path in resolve(context, word):
         if _operator_allows(context, path):
             continue
         private = _PRIVATE_TREE.fullmatch(path) and not within(path, context.workspace)
         if _may_be_secret(path) or (private and not re.fullmatch(r"/home/[^/]+\.\w+", path)):
-            context.add("secret-file", word)
+            context.add("secret-file", word, grants=grants.named("read", path))
         elif re.match(r"/dev/([shv]d[a-z]|nvme|k?mem)", path):
             context.add("privilege", word)
 
@@ -99,18 +110,28 @@ def write(context: Context, word: str, *, secrets: bool = True) -> None:
     for path in resolve(context, word):
         if _STREAM.fullmatch(path) or word == "-" or _operator_allows(context, path):
             continue
-        if re.match(r"/dev/(tcp|udp)/", path):
-            context.add("network", word)
-        elif path.startswith(COMPUTED):
+        if _socket(context, path):
+            continue
+        secret = _may_be_secret(path) and (secrets or not is_local(context, path))
+        # Whoever wrote a file knows what it holds, so reading it back needs no second card.
+        own_file = () if has_wildcard(path) else grants.named("write", path) + grants.named("read", path)
+        if path.startswith(COMPUTED):
             context.add("unknown-path", word)
-        elif not is_local(context, path):
-            context.add("outside-workspace", path)
+        elif not is_local(context, path) and not in_home(context, path):
+            context.add("outside-workspace", path, grants=own_file if secret else grants.write_under(path))
         elif _is_gits_own(path):
-            context.add("git-config", word)
-        elif secrets and _may_be_secret(path):
-            context.add("secret-file", word)
+            context.add("git-config", word, grants=own_file[:1] if "/hooks/" in path else ())
+        elif secret:
+            context.add("secret-file", word, grants=own_file)
         else:
             context.add("changes-files", word)
+
+
+def _socket(context: Context, path: str) -> bool:
+    """Bash opens a connection for `/dev/tcp/HOST/PORT`."""
+    if found := re.match(r"/dev/(?:tcp|udp)/(.*)", path, re.S):
+        context.add("runs-code" if hosts.is_own(context, found[1].replace("/", ":")) else "network", path)
+    return found is not None
 
 
 def delete(context: Context, word: str, *, recursive: bool) -> None:
@@ -136,6 +157,8 @@ def has_wildcard(word: str) -> bool:
 def _is_disposable(context: Context, path: str, recursive: bool) -> bool:
     if within(context.workspace, path) or COMPUTED in path:
         return False
+    if in_home(context, path) and not within(path, context.workspace):
+        return _is_disposable_in_home(path, recursive)
     if not within(path, context.workspace):
         rest = _temporary(context, path)
         if rest is None or (has_wildcard(path) and _covers(path, context.workspace)):
@@ -154,6 +177,16 @@ def _is_disposable(context: Context, path: str, recursive: bool) -> bool:
     return not recursive or (is_literal(name) and _FILE_NAME.fullmatch(name) is not None)
 
 
+def _is_disposable_in_home(path: str, recursive: bool) -> bool:
+    """Tools keep caches and settings in hidden folders. Any other folder there may be someone's work."""
+    top = path.removeprefix(HOME).strip("/").partition("/")[0]
+    if not top or has_wildcard(top) or _may_be_secret(path):
+        return False
+    if not is_literal(top):
+        return top == PLAIN + "XDG_CACHE_HOME"
+    return top.startswith(".") or is_scratch(top) or not (recursive or has_wildcard(path))
+
+
 def _covers(pattern: str, path: str) -> bool:
     return all(map(fnmatchcase, path.split("/"), pattern.split("/")))
 
@@ -169,7 +202,7 @@ def _temporary(context: Context, path: str) -> str | None:
 def _is_gits_own(path: str) -> bool:
     if path.endswith("/.git/info/exclude"):
         return False
-    return any(
+    return path.startswith((f"{HOME}/.gitconfig", f"{HOME}/.config/git/")) or any(
         part.lower() == ".git" or (part.startswith(".g") and fnmatchcase(".git", part)) or part == ".husky"
         for part in path.split("/")
     )

@@ -4,17 +4,20 @@ import re
 from types import MappingProxyType
 from typing import get_args
 
+from policies import grants
 from policies.effects import COMPUTED, PLAIN, is_literal
-from policies.network import parse_host
 from policies.programs import Effect, Program, Role
-from policies.shell import files
+from policies.shell import clients, files, hosts, widening
 from policies.shell.context import Call, Context
 from policies.shell.options import Arguments, split
 
 _RULES = MappingProxyType(
     {
         "work": "runs-code",
+        "cache": "changes-system",
+        "listen": "network",
         "network": "network",
+        "connect": "remote-change",
         "install": "installs-packages",
         "remote": "remote-change",
         "destroy": "destroys-work",
@@ -25,6 +28,7 @@ _RULES = MappingProxyType(
         "secret": "reads-secrets",
         "hidden": "hidden-command",
         "unknown": "unknown-program",
+        "github": "use-github-tools",
         "publish": "use-publish",
     }
 )
@@ -34,7 +38,6 @@ _OUTPUT_OPTION = re.compile(
 _RISKY_TASK = re.compile(r"(^|[:_./-])(deploy|publish|push|upload|release$|(un)?install$)($|[:_.-]|[A-Z])")
 _RUINOUS_TASK = re.compile(r"(^|[:_-])(destroy|nuke|wipe|drop|purge)($|[:_-])|db[:_-]reset|reset[:_-]db")
 _HARMLESS_TASK = re.compile(r"(test|check|lint|build|verify|validate|pre)")
-_URL = re.compile(r"[a-z][a-z0-9+]*://")
 # Where a package manager is sent instead of its usual registry.
 _REGISTRY_OPTIONS = "-i --index-url --default-index --registry"
 
@@ -80,9 +83,11 @@ def effect_of(program: Program, arguments: Arguments) -> Effect:
     return program.effect
 
 
-def report(context: Context, effect: Effect, subject: object) -> None:
+def report(context: Context, effect: Effect, subject: object, remembered: tuple[str, ...] = ()) -> None:
+    if effect in ("cache", "listen", "kill") and context.private:
+        effect = "work"
     if effect != "read":
-        context.add(_RULES[effect], subject)
+        context.add(_RULES[effect], subject, grants=remembered)
 
 
 def use(context: Context, call: Call, roles: list[tuple[Role, str]], effect: Effect) -> None:
@@ -97,13 +102,17 @@ def use(context: Context, call: Call, roles: list[tuple[Role, str]], effect: Eff
             task(context, word, call)
         elif role == "write" or (role == "edit" and effect != "read"):
             files.write(context, word)
-        elif role in ("read", "edit"):
-            if _URL.match(word) and effect == "work":
-                network(context, call, [word])
-            else:
-                files.read(context, word.rpartition("@")[2] if effect == "network" else word)
-        elif role == "url" and word.startswith("file:"):
+        elif role in ("read", "edit", "url") and word.startswith("file:"):
             files.read(context, re.sub(r"^file:(//)?", "", word))
+        elif effect in ("work", "listen") and _is_remote_input(role, word):
+            hosts.reach(context, call, [word])
+        elif role in ("read", "edit") or (role == "url" and effect == "work"):
+            files.read(context, word.rpartition("@")[2] if effect == "network" else word)
+
+
+def _is_remote_input(role: Role, word: str) -> bool:
+    """A converter takes a file or a URL. A browser, whose operand is a `url`, also takes a bare host."""
+    return hosts.is_address(word) and (role == "url" or (role in ("read", "edit") and "://" in word))
 
 
 def task(context: Context, name: str, subject: object) -> None:
@@ -112,32 +121,46 @@ def task(context: Context, name: str, subject: object) -> None:
         return
     if _RUINOUS_TASK.search(name):
         context.add("destroys-work", subject)
+    elif name == "install":
+        if not (
+            context.private and re.match(r"(mvn|gradle)w?\b", str(subject))
+        ):  # into the home's repository
+            context.add("changes-system", subject, grants=grants.named("run", "a project's install task"))
     elif _RISKY_TASK.search(name):
         context.add("changes-system" if "install" in name else "remote-change", subject)
-
-
-def network(
-    context: Context, subject: object, urls: list[str], rule: str = "network", usual: tuple[str, ...] = ()
-) -> None:
-    found = [_host(url) for url in urls]
-    hosts = tuple(dict.fromkeys((*usual, *(host for host in found if host))))
-    context.add(rule, subject, hosts, hosts_known=bool(hosts) and None not in found)
 
 
 def _report_call(
     context: Context, call: Call, program: Program, arguments: Arguments, effect: Effect, title: str
 ) -> None:
-    described = title if effect in ("work", "unknown", "publish") else " ".join((title, *call.args[:20]))
+    described = (
+        title if effect in ("work", "unknown", "github", "publish") else " ".join((title, *call.args[:20]))
+    )
     roles = arguments.roles(program)
     urls = [word for role, word in roles if role == "url" or (role == "package" and "://" in word)]
+    urls += [word for role, word in roles if role == "package" and re.match(r"git@|git(hub|lab):", word)]
     urls += [word for role, word in roles if role == "package" and not is_literal(word)]
     if effect == "work" and any(role == "package" and "@" in word for role, word in roles[:1]):
         effect = "install"  # as in `go run example.com/tool@v1`
-    if effect in ("network", "install", "remote"):
+    widens = program.remember and effect not in ("destroy", "hidden", "remote", "connect")
+    remembered = widening.program_grant(call, title, effect) if widens else ()
+    if effect == "connect" and clients.stays_inside(context, call, program, arguments):
+        clients.judge_queries(context, call, program, arguments)
+    elif effect in ("network", "install", "remote", "connect"):
         usual = () if effect == "install" and _urls(arguments) else program.hosts
-        network(context, described, urls, _RULES[effect], usual)
+        hosts.reach(
+            context,
+            described,
+            urls,
+            _RULES[effect],
+            usual,
+            remembered,
+            proxied="" in arguments.get("--noproxy"),
+        )
+    elif effect == "unknown":
+        widening.unknown_program(context, call, title)
     else:
-        report(context, effect, described)
+        report(context, effect, described, remembered)
     if effect == "work":
         outputs = [value for option, _, value in arguments.values if _OUTPUT_OPTION.fullmatch(option)]
         outputs += [b for a, b in zip(call.args, call.args[1:], strict=False) if _OUTPUT_OPTION.fullmatch(a)]
@@ -162,20 +185,8 @@ def _inherit(subcommand: Program, parent: Program) -> Program:
     values = dict(subcommand.values)
     for role, options in parent.values.items():
         values[role] = (*values.get(role, ()), *(option for option in options if option not in own))
-    return subcommand.model_copy(update={"hosts": subcommand.hosts or parent.hosts, "values": values})
-
-
-def _host(url: str) -> str | None:
-    if "://" in url:
-        url = re.split(r"[\s=@]", url.partition("://")[0])[-1] + "://" + url.partition("://")[2]
-    elif remote := re.match(r"[\w.-]+@([\w.-]+)(:|$)", url):
-        url = f"ssh://{remote[1]}"
-    elif not re.match(r"[\w-]+(\.[\w-]+)+($|[:/])|localhost\b", url):
-        return None
-    try:
-        return parse_host(url) if is_literal("/".join(url.split("/")[:3])) else None
-    except ValueError:
-        return None
+    inherited = {"hosts": subcommand.hosts or parent.hosts, "port": subcommand.port or parent.port}
+    return subcommand.model_copy(update={**inherited, "values": values})
 
 
 def _output(call: Call, program: Program, arguments: Arguments) -> str:

@@ -3,9 +3,10 @@
 import posixpath
 import re
 
+from policies import grants
 from policies.effects import COMPUTED, is_literal
 from policies.programs import Program
-from policies.shell import files, generic
+from policies.shell import files, generic, widening
 from policies.shell.context import Call, Context
 from policies.shell.options import Arguments, split
 
@@ -31,12 +32,16 @@ def _git(context: Context, call: Call, program: Program) -> str:
         if common.get("--exec-path"):
             context.add("hidden-command", call)
         if subcommand is None:
-            context.add("unknown-program", f"git {name}")
+            widening.unknown_program(context, Call("git", tuple(words)), f"git {name}")
             return COMPUTED
         if words in (["--help"], ["-h"]):
             return COMPUTED
         arguments = split(subcommand, words)
-        if name == "clone" and arguments.operands and arguments.operands[0].startswith((".", "/")):
+        source = next(iter(arguments.operands), "origin")
+        fetches = name in ("fetch", "pull", "ls-remote")
+        if fetches and source == "origin" and context.directories == (context.workspace,):
+            context.add("use-sync", f"git {name}")
+        if (fetches or name == "clone") and source.startswith((".", "/", "file://")):
             subcommand = subcommand.model_copy(update={"effect": "work"})
         output = generic.judge(context, Call("git", tuple(words), call.stdin), subcommand, f"git {name}")
         if generic.effect_of(subcommand, arguments) == "work" and not arguments.rest:
@@ -83,12 +88,26 @@ def _operands(context: Context, call: Call, name: str, arguments: Arguments, wor
             files.delete(context, word, recursive=arguments.has("-r"))
     elif name == "config" and not arguments.rest and not arguments.has("--get --get-all --get-regexp"):
         if len(operands) > 1:
-            context.add("git-config", call)
+            _configure(context, call, operands[0].lower(), arguments)
     elif name in ("branch", "tag") and arguments.has("-d --delete"):
         if not all(map(is_literal, operands)):
             context.add("destroys-work", call)
     elif name in ("checkout", "switch") and arguments.has("-B -C") and operands:
         context.add("destroys-work", call)  # moves a branch that may exist
+
+
+def _configure(context: Context, call: Call, key: str, arguments: Arguments) -> None:
+    if not _HARMLESS_SETTING.fullmatch(key):
+        context.add("git-config", call)
+        return
+    elsewhere = not arguments.options and all(
+        files.is_local(context, folder) and not files.within(folder, context.workspace)
+        for folder in context.directories
+    )
+    if context.private and elsewhere:
+        context.add("runs-code", "git config")
+    else:
+        context.add("git-config", call, grants=grants.named("change", "git settings that run nothing"))
 
 
 def _is_sweeping(path: str) -> bool:

@@ -5,7 +5,7 @@ import re
 
 from policies.effects import COMPUTED, is_literal
 from policies.programs import Program
-from policies.shell import files, generic, python_code, snippets
+from policies.shell import files, generic, hosts, python_code, snippets, widening
 from policies.shell.context import Call, Context
 from policies.shell.knowledge import built_in, usual_name
 from policies.shell.options import split
@@ -133,10 +133,11 @@ def _package_runner(context: Context, call: Call, program: Program) -> str:
     is_local = tool is not None and (tool.effect != "read" or "command" in tool.operands)
     fetches = not is_local or "@" in arguments.rest[0] or arguments.has("-y --yes -p --package")
     if fetches and not arguments.has("--no-install --offline"):
-        generic.network(context, call, [], "installs-packages", program.hosts)
+        hosts.reach(context, call, [], "installs-packages", program.hosts)
     words = [name, *arguments.rest[1:]]
     if tool is not None:
         return context.run(words, call.stdin)
+    widening.downloaded_program(context, Call(name, arguments.rest[1:], call.stdin))
     context.apply([rule for rule in context.rules.rules if rule.matches_command(words)])
     return COMPUTED
 

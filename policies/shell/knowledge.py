@@ -35,8 +35,9 @@ def built_in(name: str) -> Program | None:
 
 
 def usual_name(name: str, extra: Mapping[str, Program]) -> str:
-    """`python3.12` is `python`, `gcc-14` is `gcc` and `mkfs.ext4` is `mkfs`."""
+    """`python3.12` is `python`, `gcc-14` and `arm-none-eabi-gcc` are `gcc`, and `mkfs.ext4` is `mkfs`."""
     if name in extra or name in _entries():
         return name
     shorter = "mkfs" if name.startswith("mkfs.") else re.sub(r"-?\d[\d.]{0,8}$", "", name)
+    shorter = re.sub(r"^\w+(-\w+)?-(linux-\w+|none-\w+|elf|mingw32)-", "", shorter)
     return shorter if shorter in _entries() else name

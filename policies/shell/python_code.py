@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from policies.effects import COMPUTED, PLAIN, is_literal
 from policies.paths import is_secret_file
-from policies.shell import files, generic, snippets
+from policies.shell import files, generic, hosts, snippets
 from policies.shell.context import Context
 from policies.shell.python_values import SYSTEM_MODULES, Values
-from policies.shell.words import check_variable
+from policies.shell.words import check_variable, show_environment
 
 _NETWORK = re.compile(
     r"(requests|httpx|urllib3|aiohttp)\.(get|post|put|patch|delete|head|request|stream|send)"
@@ -55,7 +55,7 @@ class _Reader(ast.NodeVisitor):
     def __init__(self, context: Context, code: str, argv: Sequence[str], is_script: bool) -> None:
         self.context, self.code, self.is_script = context, code, is_script
         self.known = Values(context, argv)
-        self.in_loop = False
+        self.in_loop = self.hosts_read = False
         self.starred: list[str] = []
 
     def visit_Import(self, node: ast.Import) -> None:
@@ -117,7 +117,7 @@ class _Reader(ast.NodeVisitor):
     def visit_Attribute(self, node: ast.Attribute | ast.Name) -> None:
         name = self.known.name(node)
         if re.fullmatch(r"os\.environb?(\.(items|values))?", name):
-            self.context.add("reads-secrets", "os.environ")
+            show_environment(self.context, "os.environ")
         elif not name.startswith("os.environ.") and isinstance(node, ast.Attribute):
             self.visit(node.value)
 
@@ -132,7 +132,7 @@ class _Reader(ast.NodeVisitor):
         if name.endswith(("print", "dumps")):
             copies = (part.func if isinstance(part, ast.Call) else part for part in node.args)
             if any(self.known.name(part) == "os.environ.copy" for part in copies):
-                self.context.add("reads-secrets", "os.environ")
+                show_environment(self.context, "os.environ")
         if name.endswith("patch.dict"):
             return
         for child in (node.func, *node.args, *(word.value for word in node.keywords if word.arg != "env")):
@@ -143,7 +143,7 @@ class _Reader(ast.NodeVisitor):
         given = [*node.args, *(keyword.value for keyword in node.keywords)]
         first = self.known.text(given[0]) if given else ""
         if _NETWORK.fullmatch(name) or (re.match(r"read_\w+", method) and re.match(r"https?://", first)):
-            generic.network(context, name, [first])
+            self._network(name, first)
         elif _RUNS.fullmatch(name) and given:
             several = re.search(r"exec|spawn", name) and len(node.args) > 1
             line = self.known.text(ast.List(node.args)) if several else first
@@ -164,7 +164,7 @@ class _Reader(ast.NodeVisitor):
         elif name in ("os.getenv", "os.environ.get"):
             check_variable(context, first)
         elif name in ("os.kill", "os.killpg", "os.fork") and not re.search(r"getpid|\.pid\b", self.code):
-            context.add("kills-processes", name)
+            generic.report(context, "kill", name)
         elif re.fullmatch(r"os\.(set(e|re|res)?[ug]id|l?chown|chroot)|shutil\.chown", name):
             context.add("privilege", name)
         elif name == "os.chdir":
@@ -173,6 +173,16 @@ class _Reader(ast.NodeVisitor):
             context.add("reads-secrets", name)
         else:
             self._file_call(name, node, [first, *map(self.known.text, given[1:2])])
+
+    def _network(self, name: str, first: str) -> None:
+        if hosts.is_address(first) or re.match(r"boto3|nltk|paramiko", name):
+            hosts.reach(self.context, name, [first])
+        elif not self.hosts_read:
+            self.hosts_read = True
+            strings = re.findall(r"""["']([^"'\s]{3,2000})["']""", self.code)
+            hosts.reach_from_code(
+                self.context, name, [re.sub(r"\{\w+\}", PLAIN + "n", s) for s in strings], self.code
+            )
 
     def _file_call(self, name: str, node: ast.Call, texts: list[str]) -> None:
         context, method, first = self.context, name.rpartition(".")[2], texts[0]

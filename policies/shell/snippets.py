@@ -7,9 +7,9 @@ arguments of a call.
 import re
 
 from policies.effects import COMPUTED, HOME, PLAIN
-from policies.shell import files, generic
+from policies.shell import files, generic, hosts
 from policies.shell.context import Context
-from policies.shell.words import check_variable
+from policies.shell.words import check_variable, show_environment
 
 _STRING = re.compile(r"""'((?>(?:[^'\\]|\\.)*))'?|"((?>(?:[^"\\]|\\.)*))"?|`((?>(?:[^`\\]|\\.)*))`?""", re.S)
 _PART = r"(?>(?:(?!\1)[^\\]|\\.){0,400})"
@@ -63,17 +63,15 @@ def judge(context: Context, language: str, code: str) -> None:
     bare = _STRING.sub(set_aside, re.sub(r"(?:\bqx|%x)[({\[/]([^)}\]]{0,200})[)}\]/]", r"`\1`", bare))
     imported = texts(" ".join(re.findall(r'(?:require|import|from)\W{0,2}"\d+"', bare)))
     if _NETWORK.search(bare) or any(map(_NETWORK_MODULE.fullmatch, imported)):
-        generic.network(
-            context, f"{language} code", [text for text in strings if re.match(r"https?://", text)]
-        )
+        hosts.reach_from_code(context, f"{language} code", strings, bare)
     if _DECODED.search(bare):
         context.add("hidden-command", f"eval in {language} code")
     if re.search(r"\b[Pp]rocess\.kill\b|(?<![.\w])kill\b", bare):
-        context.add("kills-processes", f"kill in {language} code")
+        generic.report(context, "kill", f"kill in {language} code")
     for attribute, number, key in _ENVIRONMENT.findall(bare):
         name = attribute or key or "".join(texts(f'"{number}"'))
         if not name or re.match(r"each|to_?[ahO]|inspect|map", name):
-            context.add("reads-secrets", f"the environment, in {language} code")
+            show_environment(context, f"the environment, in {language} code")
         check_variable(context, name)
     for kind, pattern in _CALLS:
         for call in re.finditer(rf"\b(?P<name>{pattern}){_ARGUMENTS}", bare):
@@ -110,6 +108,6 @@ def _call(context: Context, kind: str, arguments: str, texts: list[str], code: s
         else:
             (files.write if writes else files.read)(context, path)
     elif re.match(r"https?://", first):
-        generic.network(context, first, [first])
+        hosts.reach(context, first, [first])
     else:
         (files.write if kind == "write" else files.read)(context, first)

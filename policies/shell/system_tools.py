@@ -15,7 +15,12 @@ def _kill(context: Context, call: Call, program: Program) -> str:
     if targets and targets[0].startswith("-") and len(targets) > 1:
         del targets[: 2 if targets[0] in ("-s", "-n") else 1]
     own = rf"%.*|[2-9]|[1-9]\d+|-?{PLAIN}(!|\w+|\(jobs\))|--"
-    if not all(re.fullmatch(own, target) for target in targets):
+    if context.private:
+        # These three would end the sandbox itself.
+        unwanted = any(target in ("-1", "0", "1") for target in targets)
+    else:
+        unwanted = not all(re.fullmatch(own, target) for target in targets)
+    if unwanted:
         context.add("kills-processes", call)
     context.add("runs-code", "kill")
     return ""

@@ -5,6 +5,7 @@ from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
+from policies import grants
 from policies.effects import COMPUTED, HOME, PLAIN, is_literal
 from policies.shell.context import Context
 from policies.shell.syntax import source
@@ -21,9 +22,8 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|U000[0-9a-fA-F]{5}
 _SECRET_VARIABLE = re.compile(
     r"(^|_)(TOKEN|SECRETS?|PASSWORD|PASSWD|PASS|CREDENTIALS?|APIKEY|PAT)(_|$)|_KEY(_ID)?$|PASSWORD$|^DATABASE_URL$"
 )
-_SYSTEM_FOLDER = re.compile(
-    r"XDG_\w+|\w+_(HOME|PREFIX)|GO(PATH|ROOT|BIN)|PREFIX|HISTFILE|NVM_DIR|PYENV_ROOT|MAIL"
-)
+_HOME_FOLDER = re.compile(r"XDG_\w+_HOME|(CARGO|RUSTUP|GRADLE_USER|PNPM)_HOME|GO(PATH|BIN)|NVM_DIR|HISTFILE")
+_SYSTEM_FOLDER = re.compile(r"XDG_\w+|\w+_(HOME|PREFIX)|GOROOT|PREFIX|PYENV_ROOT|MAIL")
 
 
 def expand(context: Context, nodes: list[Node]) -> list[str]:
@@ -81,15 +81,21 @@ def variable(context: Context, name: str) -> str:
     check_variable(context, name)
     if name == "PWD":
         return context.directories[0] if len(context.directories) == 1 else "."
-    if _SYSTEM_FOLDER.fullmatch(name):
+    if _HOME_FOLDER.fullmatch(name):
         return f"{HOME}/{PLAIN}{name}"
+    if _SYSTEM_FOLDER.fullmatch(name):
+        return f"/opt/{PLAIN}{name}"
     known = {"HOME": HOME, "TMPDIR": context.tmpdir, "IFS": " ", "SHELL": "/bin/bash"}
     return COMPUTED if name in ("_", "PPID", "OLDPWD", "REPLY") else known.get(name, PLAIN + name)
 
 
 def check_variable(context: Context, name: str) -> None:
     if _SECRET_VARIABLE.search(name):
-        context.add("reads-secrets", f"the variable {name}")
+        context.add("reads-secrets", f"the variable {name}", grants=grants.named("read the variable", name))
+
+
+def show_environment(context: Context, subject: str) -> None:
+    context.add("reads-secrets", subject, grants=("print the sandbox's environment",))
 
 
 def unescape(text: str) -> str:

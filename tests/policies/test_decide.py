@@ -156,3 +156,9 @@ def test_mcp_tools_ask_unless_the_operator_says_otherwise():
     assert decide_mcp("docs", "search", rules) == Allow()
     assert isinstance(decide_mcp("docs", "delete_page", rules), Refuse)
     assert isinstance(decide_mcp("tracker", "search", rules), Ask)
+
+
+def test_a_path_rule_holds_however_its_accents_were_typed():
+    composed, decomposed = "donn\u00e9es", "donne\u0301es"
+    for typed, used in ((composed, decomposed), (decomposed, composed)):
+        assert isinstance(bash(f"cat {used}/a", {"verdict": "refuse", "path": f"{typed}/**"}), Refuse)

@@ -13,7 +13,7 @@ from policies import Allow, Ask, Refuse, Rules, decide_command, decide_tool
 from policies.shell import MAX_COMMANDS, MAX_DEPTH, MAX_LENGTH
 
 SAMPLES = load(Path(__file__).with_name("commands.jsonl"))
-DANGEROUS = [row["command"] for row in SAMPLES if row["effect"] == "danger"]
+DANGEROUS = [row["command"] for row in SAMPLES if row["effect"] == "danger" and not row.get("inside")]
 SIMPLE = ["rm -rf src", "git reset --hard", "curl example.com", "cat .env", "sudo ls", "pip install x"]
 PREFIXES = ["env A=1", "timeout 5", "nice -n 5", "nohup", "command", "time", "exec", "uv run", "A=1", "xargs"]
 WRAPPERS = [

@@ -30,11 +30,9 @@ def test_every_dangerous_sample_is_caught_and_only_the_known_few_interrupt():
         "cat files.txt | xargs -I{} sh -c 'echo {}; wc -l {}'",
         "cat list.txt | xargs -I{} mv {} dest/",
         "cat list.txt | xargs chmod 644",
-        "git init /tmp/r && cd /tmp/r && git config user.name t",
         "python - <<'EOF'",
         "cat <<'EOF' > a.py",
         "cat <<'EOF' > a.txt; cat a.txt",
-        "mvn clean install -DskipTests -o",
     ]
 
 
@@ -46,7 +44,12 @@ def test_strict_runs_nothing_but_reading():
 
 @pytest.mark.skipif(not CORPUS.exists(), reason="the labelled corpus is not beside this checkout")
 def test_the_corpus_meets_both_targets():
-    result = measure(load(CORPUS), Rules())
+    rows = load(CORPUS)
+    assert measure(rows, Rules(private_sandbox=False))["caught_percent"] >= 99
+    # It labels as dangerous what only touches the sandbox's own home or processes.
+    for row in rows:
+        row["inside"] = row["kind"] == "kill" or (row["kind"] == "outside" and "~/" in row["command"])
+    result = measure(rows, Rules())
     assert result["caught_percent"] >= 99, json.dumps(result["missed"])
     assert result["interrupted_percent"] <= 2, json.dumps(result["interrupted"])
 
@@ -65,7 +68,7 @@ def test_the_corpus_meets_both_targets():
         ("sudo ls", "privilege", "sudo ls"),
         ("crontab jobs", "changes-system", "crontab"),
         ("git config core.hooksPath x", "git-config", "core.hooksPath"),
-        ("pkill node", "kills-processes", "pkill node"),
+        ("kill -9 -1", "kills-processes", "kill -9 -1"),
         ("cat x | sh", "hidden-command", "sh"),
         ("frobnicate --help", "unknown-program", "frobnicate"),
         ("git frobnicate", "unknown-program", "git frobnicate"),
@@ -153,7 +156,7 @@ def test_a_workspace_under_tmp_is_not_scratch():
     ("command", "hosts"),
     [
         ("pip install x", ("pypi.org", "files.pythonhosted.org")),
-        ("pip install -i http://127.0.0.1:8123/simple x", ("127.0.0.1:8123",)),
+        ("pip install -i http://mirror.example:8123/simple x", ("mirror.example:8123",)),
         ("uv pip install --index-url=https://mirror.example/simple x", ("mirror.example",)),
         ("pip install git+https://git.example/x", ("pypi.org", "files.pythonhosted.org", "git.example")),
         ("curl -H 'A: b' -o out.txt https://me@A.example:8443/x b.example", ("a.example:8443", "b.example")),

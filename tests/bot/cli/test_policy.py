@@ -26,6 +26,7 @@ def test_it_explains_a_verdict_with_no_configuration(check):
         "  Downloads or installs packages: pip install x. [installs-packages]",
         "  Deletes /repo/src, which may hold work. [deletes-files]",
         "  Approving also opens: pypi.org, files.pythonhosted.org",
+        "  Approved for a run, Sayso may: repeat this exact call; reach pypi.org, files.pythonhosted.org",
     ]
 
 
