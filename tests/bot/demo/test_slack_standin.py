@@ -209,3 +209,18 @@ async def test_http_deliveries_are_signed(slack, client, right_secret):
         await slack.mention("C1", "U1", "hello")
         assert (await slack.click(slack.messages[0], "go", "U1")).acked == right_secret
     assert len(seen) == (3 if right_secret else 0)
+
+
+async def test_a_modal_opens_once_for_a_fresh_trigger_and_within_slacks_limits(slack, client):
+    def modal(title, *blocks):
+        return {"type": "modal", "title": {"type": "plain_text", "text": title}, "blocks": list(blocks)}
+
+    trigger = slack.modals.offer("T1", "U1")
+    assert await error_of(client.views_open(trigger_id=trigger, view=modal("x" * 25))) == "invalid_blocks"
+    opened = await client.views_open(trigger_id=trigger, view=modal("Diff", section("one")))
+    await client.views_update(view_id=opened["view"]["id"], view=modal("Diff", section("two")))
+    assert slack.modals.open["U1"].content == "two"
+    assert await error_of(client.views_open(trigger_id=trigger, view=modal("Diff"))) == "exchanged_trigger_id"
+    slack.modals.trigger_lifetime = -1
+    late = slack.modals.offer("T2", "U1")
+    assert await error_of(client.views_open(trigger_id=late, view=modal("Diff"))) == "expired_trigger_id"

@@ -39,7 +39,9 @@ class WebApi:
             "usergroups.users.list": ("usergroups:read", self._group_members),
             "users.info": ("users:read", self._user_info),
             "users.list": ("users:read", self._list_users),
+            "views.open": (None, self._open_modal),
             "views.publish": (None, self._publish_home),
+            "views.update": (None, self._update_modal),
         }
 
     def call(self, method: str, token: str, arguments: Json) -> Json:
@@ -148,6 +150,13 @@ class WebApi:
         check_blocks(view.get("blocks"), in_view=True)
         self._workspace.homes[arguments["user_id"]] = {**view, "id": self._workspace.new_id("V")}
         return {"view": self._workspace.homes[arguments["user_id"]]}
+
+    def _open_modal(self, arguments: Json) -> Json:
+        trigger, view = arguments.get("trigger_id", ""), _json(arguments, "view")
+        return self._workspace.modals.show(trigger, view, self._workspace.new_id("V"))
+
+    def _update_modal(self, arguments: Json) -> Json:
+        return self._workspace.modals.update(arguments.get("view_id", ""), _json(arguments, "view"))
 
     # Conversations
 

@@ -16,11 +16,20 @@ FIELDS = {
     "markdown": {"block_id", "text"},
     "rich_text": {"block_id", "elements"},
     "image": {"block_id", "image_url", "slack_file", "alt_text", "title"},
+    "input": {"block_id", "label", "element", "hint", "optional"},
+    "plain_text_input": {
+        "action_id",
+        "multiline",
+        "placeholder",
+        "initial_value",
+        "max_length",
+        "focus_on_load",
+    },
     "button": {"text", "action_id", "value", "url", "style", "confirm", "accessibility_label"},
     "mrkdwn": {"text", "verbatim"},
     "plain_text": {"text", "emoji"},
 }
-BLOCKS = ("section", "context", "actions", "header", "divider", "markdown", "rich_text", "image")
+BLOCKS = ("section", "context", "actions", "header", "divider", "markdown", "rich_text", "image", "input")
 RICH_CONTAINERS = ("rich_text_section", "rich_text_preformatted", "rich_text_quote", "rich_text_list")
 RICH_LEAVES = ("text", "link", "emoji", "user", "usergroup", "channel", "broadcast", "date")
 
@@ -37,6 +46,16 @@ def check_blocks(blocks: Any, *, in_view: bool = False) -> None:
     size = sum(len(node["text"]) for node in walk(blocks) if isinstance(node.get("text"), str))
     if size > MESSAGE_CHARACTERS and not in_view:
         raise Refusal("msg_blocks_too_long")
+
+
+def check_modal(view: Any) -> None:
+    _object(view, "view", ("modal",))
+    check_blocks(view.get("blocks"), in_view=True)
+    has_input = any(block["type"] == "input" for block in view["blocks"])
+    for name in ("title", "submit", "close"):
+        if name in view or name == "title" or (name == "submit" and has_input):
+            _text(view.get(name), f"view/{name}", 24, plain=True)
+    _string(view.get("private_metadata") or "-", "view/private_metadata", 3000)
 
 
 def pings_in(message: Message, *, link_names: bool) -> Iterator[str]:
@@ -83,6 +102,9 @@ def _check_block(block: Any, at: str) -> None:
             for button in _items(block.get("elements"), f"{at}/elements", 25):
                 _button(button, f"{at}/elements")
             _unique(block["elements"], "action_id", at)
+        case "input":
+            _text(block.get("label"), f"{at}/label", 2000, plain=True)
+            _object(block.get("element"), f"{at}/element", ("plain_text_input",))
         case "rich_text":
             _rich(block, at, RICH_CONTAINERS)
 

@@ -173,17 +173,35 @@ class SlackStandin(Workspace):
             button, user, {"container": {"type": "view", "view_id": view["id"]}, "view": view}
         )
 
+    async def click_modal(self, button: str, user: str) -> Delivery:
+        modal = self.modals.open[user]
+        place = {"container": {"type": "view", "view_id": modal.view["id"]}, "view": modal.view}
+        return await self._press(modal.buttons[button], user, place)
+
+    async def submit_modal(self, user: str, text: str) -> Delivery:
+        """Type in the open modal and submit it. It closes if the app acknowledges that in time."""
+        modal = self.modals.open[user]
+        delivery = await self._interact(user, {"type": "view_submission", "view": modal.filled(text)})
+        if delivery.acked and self.modals.open.get(user) is modal:
+            self.close_modal(user)
+        return delivery
+
+    def close_modal(self, user: str) -> None:
+        self.modals.open.pop(user, None)
+
     async def _press(self, button: Json, user: str, place: Json) -> Delivery:
+        actions = [{**button, "action_ts": self.new_ts()}]
+        return await self._interact(user, {"type": "block_actions", "actions": actions, **place})
+
+    async def _interact(self, user: str, details: Json) -> Delivery:
         person = self.users[user]
         payload = {
-            "type": "block_actions",
             "api_app_id": APP,
             "team": {"id": TEAM, "domain": "sample"},
             "user": {"id": user, "username": person.name.lower(), "team_id": person.team},
-            "trigger_id": self.new_id("trigger"),
-            "actions": [{**button, "action_ts": self.new_ts()}],
+            "trigger_id": self.modals.offer(self.new_id("trigger"), user),
         }
-        return await self.courier.send("interactive", payload | place)
+        return await self.courier.send("interactive", payload | details)
 
     def _event(self, message: Message) -> Json:
         author = self.users[message.user]

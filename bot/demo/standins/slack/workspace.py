@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from bot.demo.standins.clock import Clock
 from bot.demo.standins.slack.delivery import Courier, Delivery
+from bot.demo.standins.slack.modals import Modals
 from bot.demo.standins.slack.records import (
     APP,
     BOT_USER,
@@ -62,6 +63,7 @@ class Workspace:
         self.files: dict[str, File] = {}
         self.homes: dict[str, Json] = {}
         """Each user's App Home view."""
+        self.modals = Modals()
 
         self.messages: list[Message] = []
         """Every message, oldest first, ephemeral ones too."""
