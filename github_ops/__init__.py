@@ -42,6 +42,7 @@ from github_ops.git.repositories import Repositories
 from github_ops.git.staging import Staging
 from github_ops.names import BRANCH_PREFIX
 from github_ops.onboarding import Account, CreatedApp, DeviceCode, DeviceFlow, Pending, convert_manifest
+from github_ops.read_tokens import ReadToken
 from github_ops.reads import Reads
 from github_ops.records import (
     Access,
@@ -53,10 +54,11 @@ from github_ops.records import (
     PullRequest,
     Repository,
 )
-from github_ops.tokens import PERMISSIONS, Operation, Token
+from github_ops.tokens import OPTIONAL, PERMISSIONS, Operation, Token
 
 __all__ = [
     "BRANCH_PREFIX",
+    "OPTIONAL",
     "PERMISSIONS",
     "Access",
     "Account",
@@ -98,6 +100,7 @@ __all__ = [
     "PullRequest",
     "PullRequestExists",
     "RateLimited",
+    "ReadToken",
     "Reads",
     "RefsUnreadable",
     "Refused",

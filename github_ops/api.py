@@ -1,8 +1,8 @@
 """Requests to GitHub over one pool of connections. Reads are retried; writes never are."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import httpx
 from githubkit import GitHubCore
@@ -27,6 +27,21 @@ _NEVER_SENT = (
     httpx.ProxyError,
     httpx.UnsupportedProtocol,
 )
+
+
+T = TypeVar("T")
+
+
+class Credential(Protocol):
+    """A `Token`, which sends a request again if GitHub refused it only because of the token's age."""
+
+    @property
+    def secret(self) -> str: ...
+
+    async def call(self, request: Callable[[], Awaitable[T]]) -> T: ...
+
+
+Bearer = str | Credential
 
 
 class Rejected(Refused):
@@ -66,11 +81,11 @@ class Api:
     async def aclose(self) -> None:
         await self._github.pool.aclose()
 
-    async def get(self, path: str, bearer: str, **params: str | int) -> Any:
+    async def get(self, path: str, bearer: Bearer, **params: str | int) -> Any:
         return _json(await self.repeatable("GET", path, bearer, params=params or None))
 
     async def pages(
-        self, path: str, bearer: str, key: str | None = None, **params: str | int
+        self, path: str, bearer: Bearer, key: str | None = None, **params: str | int
     ) -> AsyncIterator[Any]:
         """Every item of a list, which is the answer itself or its field `key`."""
         query: Mapping[str, str | int] | None = {"per_page": 100, **params}
@@ -84,34 +99,51 @@ class Api:
             query = dict(httpx.URL(response.links["next"]["url"]).params)
         raise Refused(f"GitHub's list at {path} is over {MAX_PAGES} pages long. Ask for a shorter period.")
 
-    async def tail(self, path: str, bearer: str, size: int, give_up_after: int) -> bytes:
+    async def tail(self, path: str, bearer: Bearer, size: int, give_up_after: int) -> bytes:
         """The last `size` bytes of a download, or of its first `give_up_after` bytes."""
         response = await self.repeatable("GET", path, bearer, stream=True)
-        kept, seen = b"", 0
+        kept, seen = bytearray(), 0
         try:
             async for piece in response.aiter_bytes():
-                kept, seen = (kept + piece)[-size:], seen + len(piece)
+                kept += piece
+                del kept[:-size]
+                seen += len(piece)
                 if seen >= give_up_after:
                     break
         except httpx.HTTPError:
             raise Unavailable("A download from GitHub broke off. Try again.") from None
         finally:
             await response.aclose()
-        return kept
+        return bytes(kept)
 
-    async def post(self, path: str, bearer: str | None, body: Mapping[str, Any]) -> Any:
+    async def post(self, path: str, bearer: Bearer | None, body: Mapping[str, Any]) -> Any:
         """A POST that does no harm when it is repeated."""
         return _json(await self.repeatable("POST", path, bearer, json=body))
 
     async def write(
-        self, path: str, bearer: str | None, body: Mapping[str, Any] | None, method: str = "POST"
+        self, path: str, bearer: Bearer | None, body: Mapping[str, Any] | None, method: str = "POST"
     ) -> Any:
-        """A request that is sent once. Returns None for an answer with no body."""
-        response = await self._send(method, path, bearer, Uncertain, json=body)
+        """A request that is never repeated if it may have had an effect. An empty answer gives None."""
+        response = await self.send(method, path, bearer, Uncertain, json=body)
         return _json(response, Uncertain) if response.content else None
 
-    async def repeatable(self, method: str, path: str, bearer: str | None, **options: Any) -> httpx.Response:
-        return await retries.after_outages()(self._send, method, path, bearer, Unavailable, **options)
+    async def repeatable(
+        self, method: str, path: str, bearer: Bearer | None, **options: Any
+    ) -> httpx.Response:
+        return await retries.after_outages()(self.send, method, path, bearer, Unavailable, **options)
+
+    async def send(
+        self, method: str, path: str, bearer: Bearer | None, unanswered: type[GitHubError], **options: Any
+    ) -> httpx.Response:
+        """One request. `unanswered` is the error to raise if it was sent and no clear answer came."""
+        if bearer is None or isinstance(bearer, str):
+            return await self._send(method, path, bearer, unanswered, **options)
+        token = bearer
+
+        async def request() -> httpx.Response:
+            return await self._send(method, path, token.secret, unanswered, **options)
+
+        return await token.call(request)
 
     async def _send(
         self, method: str, path: str, bearer: str | None, unanswered: type[GitHubError], **options: Any

@@ -3,9 +3,10 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jwt
@@ -13,15 +14,34 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
+from github_ops import retries
 from github_ops.api import Api, Rejected
-from github_ops.errors import BadCredentials, GitHubError, MissingPermission, NotFound, NotInstalled, Refused
+from github_ops.errors import (
+    BadCredentials,
+    GitHubError,
+    MissingPermission,
+    NotFound,
+    NotInstalled,
+    Refused,
+    Unavailable,
+)
 from github_ops.names import check_repo
-from github_ops.tokens import PERMISSIONS, Operation, Token, lacking
+from github_ops.read_tokens import Minted, ReadToken, ReadTokens
+from github_ops.tokens import (
+    PERMISSIONS,
+    Operation,
+    Token,
+    is_read,
+    is_token_refusal,
+    lacking,
+    read_permissions,
+)
 
 API_URL = "https://api.github.com"
 SERVER_URL = "https://github.com"
 _JWT_LIFE = 540
 _JWT_REUSE = 300
+_READ_REVOCATION_SECONDS = 1.0  # a shutdown waits no longer for GitHub to learn of a read token
 
 log = logging.getLogger(__name__)
 
@@ -56,10 +76,19 @@ class Installation:
 
 
 class GitHubApp:
-    """Make one per process and event loop, and `aclose` it. `private_key` is PEM text."""
+    """Make one per process and event loop, and `aclose` it. `private_key` is PEM text.
+
+    `settling_seconds` is for how long after its minting a token's refusals are retried.
+    """
 
     def __init__(
-        self, app_id: int | str, private_key: str, api_url: str = API_URL, server_url: str = SERVER_URL
+        self,
+        app_id: int | str,
+        private_key: str,
+        api_url: str = API_URL,
+        server_url: str = SERVER_URL,
+        *,
+        settling_seconds: float = retries.SETTLING_SECONDS,
     ) -> None:
         self.app_id = str(app_id).strip()
         self.server_url = server_url.strip().rstrip("/")
@@ -69,8 +98,12 @@ class GitHubApp:
         self._identity: AppIdentity | None = None
         self._installation_ids: dict[str, int] = {}
         self._revocations: set[asyncio.Task[None]] = set()
+        self._settling_seconds = settling_seconds
+        self._read_tokens = ReadTokens(self._mint_for_reads, self._retire)
 
     async def aclose(self) -> None:
+        """Revokes the read tokens."""
+        await self._read_tokens.revoke_all()
         await asyncio.gather(*self._revocations)
         await self.api.aclose()
 
@@ -81,19 +114,35 @@ class GitHubApp:
         return {"repositories": [name], "permissions": dict(PERMISSIONS[operation])}
 
     @asynccontextmanager
-    async def token(self, repo: str, operation: Operation) -> AsyncIterator[Token]:
-        """A new token, revoked however the block ends. Raises `NotInstalled` or `MissingPermission`."""
+    async def token(
+        self, repo: str, operation: Operation, before_retry: Callable[[], Awaitable[object]] | None = None
+    ) -> AsyncIterator[Token]:
+        """A new token, revoked however the block ends. Raises `NotInstalled` or `MissingPermission`.
+
+        `before_retry` can raise to keep a request from being sent again while the token is young.
+        """
         minting = asyncio.create_task(self._mint(repo, operation))
         try:
             # Shielded, so that a token that arrives after a cancellation is still revoked.
-            secret = await asyncio.shield(minting)
-            yield Token(repo, operation, f"{self.server_url}/{repo}.git", self.api, secret)
+            minted = await asyncio.shield(minting)
+            url = self._git_url(repo)
+            yield Token(repo, operation, url, self.api, minted.secret, minted.young_until, before_retry)
         finally:
-            revocation = asyncio.create_task(self._revoke(repo, minting))
-            self._revocations.add(revocation)
-            revocation.add_done_callback(self._revocations.discard)
+            revocation = self._in_background(self._revoke_once_minted(repo, minting))
             if minting.done():
                 await asyncio.shield(revocation)
+
+    async def read_token(self, repo: str, operation: Operation) -> ReadToken:
+        """The token that all reads of `repo` share. Raises `NotInstalled` or `MissingPermission`."""
+        if not is_read(operation):
+            raise ValueError(f"{operation} is a write, and takes a token of its own.")
+        minted = await self._read_tokens.get(check_repo(repo), operation)
+        return ReadToken(
+            *(repo, operation, self._git_url(repo), self.api, minted.secret, minted.young_until),
+            before_retry=partial(self._installation_for, repo, operation),  # the refusal may be for good
+            permissions=minted.permissions,
+            source=self._read_tokens,
+        )
 
     async def identity(self) -> AppIdentity:
         """Asked of GitHub once, then remembered."""
@@ -123,12 +172,13 @@ class GitHubApp:
         for installation in await self.installations():
             if installation.suspended:
                 continue
-            token = await self._request_token(installation.id, {"permissions": {"metadata": "read"}})
+            minted = await self._request_token(installation.id, {"permissions": {"metadata": "read"}})
+            token = Token("", Operation.READ_METADATA, "", self.api, minted.secret, minted.young_until)
             try:
                 listed = self.api.pages("/installation/repositories", token, "repositories")
                 names += [repository["full_name"] async for repository in listed]
             finally:
-                await self.api.repeatable("DELETE", "/installation/token", token)
+                await self._revoke(installation.account, minted.secret, minted.young_until)
         return names
 
     async def installation(self, repo: str) -> Installation:
@@ -141,41 +191,80 @@ class GitHubApp:
         self._installation_ids[repo.lower()] = found["id"]
         return _installation(found)
 
-    async def _mint(self, repo: str, operation: Operation) -> str:
-        scope = self.scope(repo, operation)
-        if known := self._installation_ids.get(repo.lower()):
-            with suppress(NotFound, Rejected):  # reinstalled or changed: the look-up below finds out which
-                return await self._request_token(known, scope)
+    async def _installation_for(self, repo: str, operation: Operation) -> Installation:
         installation = await self.installation(repo)
         if installation.suspended:
             raise Refused(
                 f"The GitHub App is suspended on {installation.account}. "
                 "An owner can lift that under Settings > GitHub Apps."
             )
-        missing = lacking(installation.permissions, operation)
+        if missing := lacking(installation.permissions, operation):
+            raise MissingPermission(repo, *missing)
+        return installation
+
+    async def _mint(self, repo: str, operation: Operation) -> Minted:
+        scope = self.scope(repo, operation)
+        if known := self._installation_ids.get(repo.lower()):
+            with suppress(NotFound, Rejected):  # reinstalled or changed: the look-up below finds out which
+                return await self._request_token(known, scope)
+        return await self._mint_in(await self._installation_for(repo, operation), repo, scope)
+
+    async def _mint_for_reads(self, repo: str, operation: Operation) -> Minted:
+        installation = await self._installation_for(repo, operation)
+        scope = self.scope(repo, operation) | {"permissions": read_permissions(installation.permissions)}
+        return await self._mint_in(installation, repo, scope)
+
+    async def _mint_in(self, installation: Installation, repo: str, scope: Mapping[str, Any]) -> Minted:
         try:
             return await self._request_token(installation.id, scope)
         except (NotFound, Rejected) as error:
-            if missing:
-                raise MissingPermission(repo, *missing) from None
             if isinstance(error, NotFound) or "repositor" in error.detail:
                 raise NotInstalled(repo) from None
             raise
 
-    async def _request_token(self, installation: int, scope: Mapping[str, Any]) -> str:
-        path = f"/app/installations/{installation}/access_tokens"
-        return str((await self.api.post(path, self._signed(), scope))["token"])
+    async def _request_token(self, installation: int, scope: Mapping[str, Any]) -> Minted:
+        answer = await self.api.post(
+            f"/app/installations/{installation}/access_tokens", self._signed(), scope
+        )
+        return Minted(answer["token"], scope["permissions"], time.monotonic() + self._settling_seconds)
 
-    async def _revoke(self, repo: str, minting: asyncio.Task[str]) -> None:
+    def _retire(self, repo: str, minted: Minted) -> None:
+        deadline = min(minted.young_until, time.monotonic() + _READ_REVOCATION_SECONDS)
+        self._in_background(self._revoke(repo, minted.secret, deadline))
+
+    def _in_background(self, revocation: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(revocation)
+        self._revocations.add(task)
+        task.add_done_callback(self._revocations.discard)
+        return task
+
+    async def _revoke_once_minted(self, repo: str, minting: asyncio.Task[Minted]) -> None:
         await asyncio.wait([minting])
-        if minting.cancelled() or minting.exception():
-            return
+        if not minting.cancelled() and not minting.exception():
+            await self._revoke(repo, minting.result().secret, minting.result().young_until)
+
+    async def _revoke(self, repo: str, secret: str, young_until: float) -> None:
+        """A 401 can mean that the token is gone already, or that it is too young to be known."""
+        maybe_revoked = False
+
+        async def request() -> None:
+            nonlocal maybe_revoked
+            try:
+                await self.api.send("DELETE", "/installation/token", secret, Unavailable)
+            except Unavailable:
+                maybe_revoked = True
+                raise
+
+        while_young = retries.until(young_until, lambda error: is_token_refusal(error) and not maybe_revoked)
         try:
-            await self.api.repeatable("DELETE", "/installation/token", minting.result())
+            await while_young(retries.after_outages().wraps(request))
         except BadCredentials:
-            pass  # already revoked or expired
+            pass
         except GitHubError as error:
             log.warning("A token for %s could not be revoked, and expires within the hour: %s", repo, error)
+
+    def _git_url(self, repo: str) -> str:
+        return f"{self.server_url}/{repo}.git"
 
     def _signed(self) -> str:
         now = time.time()

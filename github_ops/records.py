@@ -169,7 +169,7 @@ class Feedback:
 
 @dataclass(frozen=True)
 class FailedCheck:
-    """`log` is the end of the job's log. When it is None, `no_log` says why."""
+    """`log` is the part of the job's log that leads to its errors. When it is None, `no_log` says why."""
 
     name: str
     conclusion: str
@@ -177,15 +177,20 @@ class FailedCheck:
     summary: str
     log: str | None
     no_log: str | None
+    annotations: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Checks:
-    """The checks of one commit. `passed` and `running` are names."""
+    """The check runs and statuses of one commit. `passed` and `running` are names.
+
+    `unread` says which results could not be read. With it, no failure does not mean that none exists.
+    """
 
     failed: tuple[FailedCheck, ...]
     running: tuple[str, ...]
     passed: tuple[str, ...]
+    unread: str | None = None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 from typing import Any, Self
 
 from github_ops.app import GitHubApp
-from github_ops.errors import NotFound
 from github_ops.names import check_object_id
 from github_ops.tokens import Operation
 
@@ -56,12 +55,9 @@ class WorkflowRuns:
         return list(newest.values())
 
     async def attempt(self, repo: str, run: int, attempt: int) -> WorkflowRun | None:
-        path = f"/repos/{repo}/actions/runs/{run:d}/attempts/{attempt:d}"
-        async with self._app.token(repo, Operation.READ_LOGS) as token:
-            try:
-                return WorkflowRun.parse(await token.api.get(path, token.secret))
-            except NotFound:
-                return None
+        token = await self._app.read_token(repo, Operation.READ_LOGS)
+        found = await token.find(f"/actions/runs/{run:d}/attempts/{attempt:d}")
+        return WorkflowRun.parse(found) if found else None
 
     async def own_reruns(self, repo: str, *, since: datetime | None = None) -> list[WorkflowRun]:
         """The attempts that the App started, among the 1,000 newest runs."""
@@ -76,11 +72,9 @@ class WorkflowRuns:
 
     async def _list(self, repo: str, **query: str) -> list[Mapping[str, Any]]:
         runs = []
-        async with self._app.token(repo, Operation.READ_LOGS) as token:
-            async for item in token.api.pages(
-                f"/repos/{repo}/actions/runs", token.secret, "workflow_runs", **query
-            ):
-                runs.append(item)
-                if len(runs) == 1000:
-                    break
+        token = await self._app.read_token(repo, Operation.READ_LOGS)
+        async for item in token.api.pages(f"/repos/{repo}/actions/runs", token, "workflow_runs", **query):
+            runs.append(item)
+            if len(runs) == 1000:
+                break
         return runs

@@ -52,8 +52,7 @@ class Mirror:
                     await self._git.run("repack", "-dqn", "--geometric=2", config=_CONFIG, keep_open=[lock])
 
     async def is_empty_upstream(self, token: Token) -> bool:
-        await self.open()
-        return not await remote.has_branches(self._git, token)
+        return not await remote.refs(token, "--heads")
 
     async def prune(self, idle_seconds: float) -> bool:
         """Deletes it if it has gone unused for that long."""
@@ -64,11 +63,12 @@ class Mirror:
             return True
 
     async def _fetch(self, token: Token, refspecs: list[str], lock: int) -> None:
-        done = await self._git.run(
+        done = await remote.run(
+            self._git,
+            token,
             *("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"),
             *(token.git_url, *refspecs),
-            config=_CONFIG | token.git_config(),
-            ok=None,
+            config=_CONFIG,
             timeout=FETCH_TIMEOUT,
             keep_open=[lock],
         )
@@ -81,7 +81,7 @@ class Mirror:
             )
         if "No space left" in done.stderr:
             raise GitError(f"The disk is too full to hold a copy of {token.repo}. Free some space.")
-        raise remote.refusal(token, done.stderr) or remote.unavailable(token, done.stderr)
+        raise remote.unavailable(token, done.stderr)
 
     def _make(self) -> str:
         if made := folders.read_seal(self.path):

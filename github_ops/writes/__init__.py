@@ -1,4 +1,4 @@
-"""Everything that changes GitHub. Each function tries once, with a token that its caller minted.
+"""Everything that changes GitHub. Each function writes at most once, with a token that its caller minted.
 
 `Uncertain` means that it may have happened. Any other error means that it did not.
 """

@@ -2,6 +2,7 @@
 
 import re
 
+from github_ops import retries
 from github_ops.api import Rejected
 from github_ops.errors import (
     BranchMoved,
@@ -16,6 +17,7 @@ from github_ops.errors import (
     RulesetViolation,
     SecretDetected,
     SignatureRequired,
+    Unavailable,
     Uncertain,
 )
 from github_ops.git import remote
@@ -26,43 +28,64 @@ from github_ops.records import PullRequest
 from github_ops.tokens import Token
 from github_ops.writes.request import send
 
+# Without it, git leaves out only what it can reach from the tips that GitHub lists. Once the base has moved,
+# it has none of those, and would send the whole history.
+_NEGOTIATE = {"push.negotiate": "true"}
 
-async def push(token: Token, staging: Staging, *, branch: str, old: str | None, new: str) -> None:
-    """Moves a `sayso/...` branch forward from `old` (None: creates it) to `new`. It may be there already."""
-    ref = f"refs/heads/{_own(branch)}"
+
+async def push(
+    token: Token, staging: Staging, *, branch: str, old: str | None, new: str, prefix: str = BRANCH_PREFIX
+) -> None:
+    """Moves a branch named `prefix`... forward from `old` (None: creates it) to `new`, or finds it there."""
+    ref = f"refs/heads/{_own(branch, prefix)}"
     check_object_id(new)
     # A lease alone would let git overwrite the expected head with a commit that does not contain it.
     if old and not await History(staging).is_ancestor(check_object_id(old), new):
         raise Refused(f"Pushing {new[:7]} would drop commits from `{branch}`. Merge the branch in first.")
-    if (await token.api.get(f"/repos/{token.repo}", token.secret))["default_branch"] == branch:
+    if (await token.get())["default_branch"] == branch:
         raise Refused(f"`{branch}` is the default branch of {token.repo}, and Sayso never pushes to that.")
     try:
-        done = await staging.git.run(
+        done = await remote.run(
+            staging.git,
+            token,
             *("push", "--porcelain", f"--force-with-lease={ref}:{old or ''}", token.git_url, f"{new}:{ref}"),
-            config=token.git_config(),
-            ok=None,
+            config=_NEGOTIATE,
         )
     except GitError as error:
         raise Uncertain(f"The push may have happened: look before repeating it. {error}") from None
     if done.code:
-        raise _push_failure(token, branch, done.stdout.decode(errors="replace"), token.scrub(done.stderr))
+        raise _push_failure(token, branch, done.stdout.decode(errors="replace"), done.stderr)
 
 
 async def open_pull_request(
-    token: Token, *, branch: str, base: str, title: str, body: str, draft: bool = False
+    token: Token,
+    *,
+    branch: str,
+    base: str,
+    title: str,
+    body: str,
+    draft: bool = False,
+    prefix: str = BRANCH_PREFIX,
 ) -> PullRequest:
     """Raises `PullRequestExists` if the branch has an open one, which `Reads.find_pull_request` gives."""
-    request = {"head": _own(branch), "base": check_branch(base), "title": title, "body": body, "draft": draft}
+    head = _own(branch, prefix)
+    request = {"head": head, "base": check_branch(base), "title": title, "body": body, "draft": draft}
+    # The push came just before the token, so the REST API has as long to learn of the one as of the other.
+    while_new = retries.until(token.young_until, _misses_the_push, token.before_retry)
     try:
-        return PullRequest.parse(await send(token, "POST", "/pulls", request))
+        return PullRequest.parse(await while_new(send, token, "POST", "/pulls", request))
     except Rejected as error:
         raise _pull_request_failure(token.repo, branch, base, error) from None
 
 
-def _own(branch: str) -> str:
-    if not check_branch(branch).startswith(BRANCH_PREFIX):
-        raise Refused(f"Sayso writes only to branches named {BRANCH_PREFIX}..., and `{branch}` is not one.")
+def _own(branch: str, prefix: str) -> str:
+    if not check_branch(branch).startswith(prefix):
+        raise Refused(f"Sayso writes only to branches named {prefix}..., and `{branch}` is not one.")
     return branch
+
+
+def _misses_the_push(error: BaseException) -> bool:
+    return isinstance(error, Rejected) and bool(re.search("head is invalid|No commits between", error.detail))
 
 
 def _pull_request_failure(repo: str, branch: str, base: str, error: Rejected) -> GitHubError:
@@ -90,8 +113,6 @@ def _push_failure(token: Token, branch: str, stdout: str, stderr: str) -> GitHub
             line.removeprefix("remote:").strip() for line in stderr.splitlines() if line[:7] == "remote:"
         )
         return _rejection(token.repo, branch, " ".join(filter(None, [*lines, verdict[1]])))
-    if refused := remote.refusal(token, stderr):
-        return refused
     # Git says this of its first request, which only lists the branches.
     if "unable to access" in stderr and "RPC failed" not in stderr:
         return remote.unavailable(token, stderr)
@@ -100,6 +121,13 @@ def _push_failure(token: Token, branch: str, stdout: str, stderr: str) -> GitHub
 
 def _rejection(repo: str, branch: str, said: str) -> GitHubError:
     lowered, quoted = said.lower(), f"GitHub said: {said[:600]}"
+    if "workflow can be created or updated due to timeout" in lowered:
+        return Unavailable(f"GitHub's check of the workflow files timed out. Try again. {quoted}")
+    if re.search(r"directory file conflict|exists; cannot create", lowered):
+        return Refused(
+            f"A branch of {repo} is named like a folder of `{branch}`, and git cannot have both. Rename that "
+            f"branch, or set another `branch_prefix` for the repository. {quoted}"
+        )
     if "to create or update workflow" in lowered:
         return MissingPermission(repo, "workflows", "write")
     if re.search(r"push protection|contain secrets", lowered):
@@ -114,11 +142,11 @@ def _rejection(repo: str, branch: str, said: str) -> GitHubError:
     if "gh013" in lowered:
         return RulesetViolation(
             f"A ruleset of {repo} forbids this push to `{branch}`. An admin can exempt the App or "
-            f"{BRANCH_PREFIX}** under Settings > Rules. {quoted}"
+            f"its branches under Settings > Rules, or the operator can set another `branch_prefix`. {quoted}"
         )
     if "gh006" in lowered or "protected branch" in lowered:
         return ProtectedBranch(
-            f"`{branch}` is a protected branch of {repo}. An admin can leave {BRANCH_PREFIX}** out of the "
+            f"`{branch}` is a protected branch of {repo}. An admin can leave Sayso's branches out of the "
             f"rule under Settings > Branches. {quoted}"
         )
     if re.search(r"stale info|fetch first|non-fast-forward|but expected|already exists", lowered):

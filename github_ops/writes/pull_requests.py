@@ -20,7 +20,7 @@ async def set_draft(token: Token, node_id: str, draft: bool) -> None:
     name = "convertPullRequestToDraft" if draft else "markPullRequestReadyForReview"
     query = f"mutation($id: ID!) {{ {name}(input: {{pullRequestId: $id}}) {{ pullRequest {{ isDraft }} }} }}"
     request = {"query": query, "variables": {"id": node_id}}
-    graphql.data_of(await token.api.write(graphql.url(token.api), token.secret, request))
+    graphql.data_of(await token.api.write(graphql.url(token.api), token, request))
 
 
 async def add_labels(token: Token, number: int, labels: Sequence[str]) -> None:

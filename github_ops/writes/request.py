@@ -10,7 +10,7 @@ from github_ops.tokens import PERMISSIONS, Token
 
 async def send(token: Token, method: str, path: str, request: Mapping[str, Any] | None = None) -> Any:
     try:
-        return await token.api.write(f"/repos/{token.repo}{path}", token.secret, request, method)
+        return await token.api.write(f"/repos/{token.repo}{path}", token, request, method)
     except Rejected as error:
         if "not accessible by integration" in error.detail:
             raise MissingPermission(token.repo, *next(iter(PERMISSIONS[token.operation].items()))) from None

@@ -17,8 +17,10 @@ FILES = {"README.md": "Hello\n", "app.py": LINES, ".gitignore": "*.log\n"}
 private_key = cache(new_private_key)
 
 
-def app_for(github):
-    return GitHubApp(github.app.id, github.app.private_key, github.api_url, github.server_url)
+def app_for(github, settling_seconds=1.5):
+    """It soon stops retrying, so that a test of a lasting refusal is quick."""
+    addresses = github.api_url, github.server_url
+    return GitHubApp(github.app.id, github.app.private_key, *addresses, settling_seconds=settling_seconds)
 
 
 @pytest.fixture

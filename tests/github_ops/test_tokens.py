@@ -56,7 +56,8 @@ async def test_a_token_is_revoked_after_a_cancellation(github, repo, app, route)
 
 async def test_a_failed_revocation_does_not_undo_a_success(github, repo, app, caplog):
     github.faults.rate_limit("DELETE *", 600)
-    assert (await Reads(app).repository(REPO)).name == REPO
+    async with app.token(REPO, Operation.PUSH) as token:
+        assert (await token.get())["full_name"] == REPO
     assert "could not be revoked" in caplog.text
 
 

@@ -232,10 +232,12 @@ class World:
         export = await self.sayso("audit", "export")
         assert export.returncode in (0, 2), export.stderr  # 2: no worker got as far as making a database
         found = ledgers.compare(self.github, self.slack, list(map(json.loads, export.stdout.splitlines())))
+        holds_reads = any(worker.running for worker in self.workers)
         live = [
             (token.repositories, token.permissions)
             for token in self.github.tokens
             if not token.revoked
+            and (token.can_write or not holds_reads)
             and token.expires_at > self.clock.now()
             and token.value not in self._excused_tokens
         ]

@@ -24,18 +24,23 @@ class Host:
         self.history = History(staging)
         self.repo = repo
 
-    async def heads(self, base: str, branch: str | None = None) -> tuple[str, str | None]:
-        """Where the base and the branch are on GitHub now. Their commits are fetched."""
+    async def heads(
+        self, base: str, branch: str | None = None, pushed: str | None = None
+    ) -> tuple[str, str | None]:
+        """Where the base and the branch are on GitHub now. Their commits are fetched.
+
+        `pushed` is where the branch was last known to be.
+        """
         mirror = self.staging.mirror
         await self.staging.open()
-        async with self.app.token(self.repo, Operation.READ_CONTENTS) as token:
-            # The branch is read first: the base, read later, then holds all that the branch merged from it.
-            branch_head = await head_of(token, branch) if branch else None
-            base_head = await head_of(token, base)
-            if base_head is None:
-                empty = await mirror.is_empty_upstream(token)
-                raise EmptyRepository(self.repo) if empty else NoSuchBase(self.repo, base)
-            await mirror.fetch(token, base_head, *filter(None, [branch_head]))
+        token = await self.app.read_token(self.repo, Operation.READ_CONTENTS)
+        # The branch is read first: the base, read later, then holds all that the branch merged from it.
+        branch_head = await head_of(token, branch, pushed) if branch else None
+        base_head = await head_of(token, base)
+        if base_head is None:
+            empty = await mirror.is_empty_upstream(token)
+            raise EmptyRepository(self.repo) if empty else NoSuchBase(self.repo, base)
+        await mirror.fetch(token, base_head, *filter(None, [branch_head]))
         return base_head, branch_head
 
     async def load(self, state: Checkpoint) -> None:
@@ -70,17 +75,17 @@ class Host:
         return await self.staging.without(lineage.tree, picked), tuple(entry.path for entry in picked)
 
     async def _fetch_base(self, base: str, commit: str) -> None:
-        async with self.app.token(self.repo, Operation.READ_CONTENTS) as token:
-            # Not every server hands out a commit by its id, so the branch that should hold it comes first.
-            if head := await head_of(token, base):
-                with suppress(HistoryLost):
-                    await self.staging.mirror.fetch(token, head)
-            if not await self.staging.missing([commit]):
-                return
-            try:
-                await self.staging.mirror.fetch(token, commit)
-            except Unavailable:
-                raise HistoryLost(
-                    f"A force-push took the commit that this work builds on, {commit[:7]}, out of `{base}`, "
-                    "and GitHub did not hand it over. Try again, push it to a branch, or start a new thread."
-                ) from None
+        token = await self.app.read_token(self.repo, Operation.READ_CONTENTS)
+        # Not every server hands out a commit by its id, so the branch that should hold it comes first.
+        if head := await head_of(token, base):
+            with suppress(HistoryLost):
+                await self.staging.mirror.fetch(token, head)
+        if not await self.staging.missing([commit]):
+            return
+        try:
+            await self.staging.mirror.fetch(token, commit)
+        except Unavailable:
+            raise HistoryLost(
+                f"A force-push took the commit that this work builds on, {commit[:7]}, out of `{base}`, "
+                "and GitHub did not hand it over. Try again, push it to a branch, or start a new thread."
+            ) from None

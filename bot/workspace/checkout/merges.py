@@ -14,7 +14,7 @@ Happened = Literal["unchanged", "advanced", "rewritten", "deleted"]
 async def absorb(host: Host, state: Checkpoint, *, with_base: bool) -> Merged:
     await host.load(state)
     before = state.lineage
-    base_head, branch_head = await host.heads(before.base, before.branch)
+    base_head, branch_head = await host.heads(before.base, before.branch, before.remote)
     # Starting with none lets the new conflicts be told from those that were there.
     lineage, happened = await _take_branch(host, replace(before, conflicts=()), branch_head)
     base_rewritten = not await host.history.is_ancestor(lineage.base_commit, base_head)

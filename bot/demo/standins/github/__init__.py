@@ -2,7 +2,7 @@
 
 from bot.demo.standins.github.app import Token, new_private_key
 from bot.demo.standins.github.git import Entry, GitFailed
-from bot.demo.standins.github.records import CheckRun, Comment, Issue, Pull, Review, Write
+from bot.demo.standins.github.records import CheckRun, Comment, Issue, Pull, Review, Status, Write
 from bot.demo.standins.github.repository import Repository
 from bot.demo.standins.github.standin import GitHubStandin
 
@@ -16,6 +16,7 @@ __all__ = [
     "Pull",
     "Repository",
     "Review",
+    "Status",
     "Token",
     "Write",
     "new_private_key",

@@ -54,6 +54,7 @@ class App:
             "contents": "write",
             "pull_requests": "write",
             "checks": "read",
+            "statuses": "read",
             "actions": "write",
             "issues": "write",
         }
@@ -103,8 +104,11 @@ class App:
         self._by_value[value] = token
         return token
 
+    def minted(self, credential: str) -> Token | None:
+        return self._by_value.get(credential)
+
     def token(self, credential: str) -> Token:
-        token = self._by_value.get(credential)
+        token = self.minted(credential)
         if token is None or token.revoked or token.expires_at <= self._clock.now():
             raise Refusal(401, "Bad credentials")
         return token

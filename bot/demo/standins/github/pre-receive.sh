@@ -49,6 +49,8 @@ while read -r old new ref; do
         violation "GITHUB PUSH PROTECTION: Push cannot contain secrets"
     fi
     if [ -z "$WORKFLOWS" ]; then
+        [ -z "$TIMES_OUT" ] ||
+            decline "Unable to determine if workflow can be created or updated due to timeout; \`workflows\` scope may be required."
         file=$(git log -c --format= --name-only "$new" --not --all -- .github/workflows | grep -m 1 .)
         [ -z "$file" ] ||
             decline "refusing to allow a GitHub App to create or update workflow \`$file\` without \`workflows\` permission"

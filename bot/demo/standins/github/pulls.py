@@ -91,7 +91,8 @@ async def create_pull(request: Request) -> web.Response:
     head = request.text("head").removeprefix(f"{repo.owner}:")
     body = request.text("body") if request.body.get("body") else ""
     async with repo.lock:
-        heads = await repo.branches()
+        seen = await state.refs_seen(repo, "pulls")
+        heads = {ref[11:]: sha for ref, sha in seen.items() if ref.startswith("refs/heads/")}
         for name, branch in (("base", base), ("head", head)):
             if branch not in heads:
                 raise invalid("PullRequest", field=name, code="invalid")
@@ -100,6 +101,7 @@ async def create_pull(request: Request) -> web.Response:
             raise invalid("PullRequest", code="custom", message=message)
         if await repo.is_ancestor(heads[head], heads[base]):
             raise invalid("PullRequest", code="custom", message=f"No commits between {base} and {head}")
+        heads = await repo.branches()
         pull = repo.open_pull(head, base, heads, title=title, body=body, author=state.app.login)
     pull.draft = bool(request.body.get("draft"))
     state.writes.append(

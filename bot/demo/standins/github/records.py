@@ -165,3 +165,18 @@ class CheckRun:
     log: str | None
     """None for a check that is not an Actions job."""
     started_by: str = "octo-dev"
+    annotations: list[tuple[str, int, str]] = field(default_factory=list)
+    """As (path, line, message)."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """A commit status, by which CI outside GitHub Actions often reports."""
+
+    id: int
+    sha: str
+    context: str
+    state: str
+    description: str
+    url: str | None
+    created_at: str

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bot.demo.standins.clock import Clock
 from bot.demo.standins.github.git import Files, GitFailed, checked_out, git, identity, import_stream
-from bot.demo.standins.github.records import ZERO, Activity, CheckRun, Comment, Issue, Pull, Review
+from bot.demo.standins.github.records import ZERO, Activity, CheckRun, Comment, Issue, Pull, Review, Status
 
 ROLES = {
     "admin": "admin",
@@ -39,9 +39,14 @@ class Repository:
         """Branch patterns under classic protection, which the rules endpoint does not list."""
         self.blocked_secret: str | None = None
         """An extended regular expression that push protection refuses in added lines."""
+        self.workflow_check_timeouts = 0
+        """How many of the next pushes are refused because GitHub's check for workflow files timed out."""
         self.pulls: list[Pull] = []
         self.issues: list[Issue] = []
         self.checks: list[CheckRun] = []
+        self.statuses: list[Status] = []
+        self.received: list[int] = []
+        """The size in bytes of each push."""
         self.activity: list[Activity] = []
         self.lock = asyncio.Lock()
         """Held while refs move, so that each move is credited to the right actor."""
@@ -248,6 +253,23 @@ class Repository:
             raise ValueError(f"{self.name} has no {ref}.")
         self.checks.append(CheckRun(next(self._ids), sha, name, conclusion, summary, log))
         return self.checks[-1]
+
+    async def add_status(
+        self,
+        ref: str,
+        context: str = "ci/jenkins",
+        state: str = "failure",
+        *,
+        description: str = "",
+        url: str | None = None,
+    ) -> Status:
+        """Report a commit status: error, failure, pending or success. It replaces its context's last."""
+        if not (sha := await self.head(ref)):
+            raise ValueError(f"{self.name} has no {ref}.")
+        self.statuses.append(
+            Status(next(self._ids), sha, context, state, description, url, self._clock.stamp())
+        )
+        return self.statuses[-1]
 
     # Moving refs, with the lock held
 

@@ -1,6 +1,5 @@
 """REST routes for the App, repositories, refs and checks."""
 
-import secrets
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from typing import Any
@@ -127,7 +126,7 @@ async def get_permission(request: Request) -> web.Response:
 
 
 async def get_ref(request: Request) -> web.Response:
-    refs, ref = await request.repo("contents").refs(), f"refs/{request['ref']}"
+    refs, ref = await request.state.refs_seen(request.repo("contents"), "ref"), f"refs/{request['ref']}"
     if not refs:
         raise Refusal(409, "Git Repository is empty.")
     if ref not in refs:
@@ -182,39 +181,6 @@ async def list_activity(request: Request) -> web.Response:
     return request.page(moves if query.get("direction") == "asc" else moves[::-1], cursor=True)
 
 
-async def list_checks(request: Request) -> web.Response:
-    repo = request.repo("checks")
-    if not (sha := await repo.head(request["ref"])):
-        raise Refusal(422, f"No commit found for SHA: {request['ref']}")
-    checks = [check for check in repo.checks if check.sha == sha]
-    if request.http.query.get("filter") != "all":
-        checks = list({check.name: check for check in checks}.values())
-    runs = [
-        {
-            "id": check.id,
-            "name": check.name,
-            "head_sha": sha,
-            "status": "completed" if check.conclusion else "in_progress",
-            "conclusion": check.conclusion,
-            "html_url": f"{repo.url}/runs/{check.id}",
-            "details_url": f"{repo.url}/actions/runs/{check.id}/job/{check.id}",
-            "output": {"title": None, "summary": check.summary or None, "text": None, "annotations_count": 0},
-            "app": {"slug": "other-ci" if check.log is None else "github-actions"},
-        }
-        for check in checks
-    ]
-    return request.page(runs, "check_runs")
-
-
-async def job_log(request: Request) -> web.Response:
-    logs = {check.id: check.log for check in request.repo("actions").checks}
-    if (log := logs.get(int(request["id"]))) is None:
-        raise Refusal(404, "Not Found")
-    key, state = secrets.token_hex(), request.state
-    state.log_links[key] = (log, state.clock.now() + 60)
-    return web.Response(status=302, headers={"Location": f"{state.storage_url}/{key}"})
-
-
 ROUTES: dict[str, Handler] = {
     "GET /app": get_app,
     "GET /app/installations": list_installations,
@@ -231,6 +197,4 @@ ROUTES: dict[str, Handler] = {
     f"PATCH {REPO}/git/refs/{{ref}}": write_ref,
     f"GET {REPO}/rules/branches/{{ref}}": list_rules,
     f"GET {REPO}/activity": list_activity,
-    f"GET {REPO}/commits/{{ref}}/check-runs": list_checks,
-    f"GET {REPO}/actions/jobs/{{id}}/logs": job_log,
 }

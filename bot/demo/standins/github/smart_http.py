@@ -28,16 +28,20 @@ async def serve_git(request: Request, root: Path, body: bytes) -> web.Response:
     try:
         repo = request.repo("contents", "write" if pushing else "read")
     except Refusal as refusal:
-        text = {
-            401: "Invalid username or token.",
-            403: "Write access to repository not granted.",
-            404: "Repository not found.",
-        }[refusal.status]
-        headers = {"WWW-Authenticate": 'Basic realm="GitHub"'} if refusal.status == 401 else {}
-        return web.Response(status=refusal.status, text=text, headers=headers)
+        return git_refusal(refusal)
     if request["service"] == "git-receive-pack":
         return await _receive(request, repo, root, body)
     return await _backend(request, repo, root, body)
+
+
+def git_refusal(refusal: Refusal) -> web.Response:
+    text = {
+        401: "Invalid username or token.",
+        403: "Write access to repository not granted.",
+        404: "Repository not found.",
+    }[refusal.status]
+    headers = {"WWW-Authenticate": 'Basic realm="GitHub"'} if refusal.status == 401 else {}
+    return web.Response(status=refusal.status, text=text, headers=headers)
 
 
 async def _receive(request: Request, repo: Repository, root: Path, body: bytes) -> web.Response:
@@ -48,6 +52,7 @@ async def _receive(request: Request, repo: Repository, root: Path, body: bytes) 
         if state.signing_keys:
             await asyncio.to_thread(signers.write_text, "".join(f"* {key}\n" for key in state.signing_keys))
         before = await repo.refs()
+        repo.received.append(len(body))
         response = await _backend(
             request,
             repo,
@@ -55,11 +60,13 @@ async def _receive(request: Request, repo: Repository, root: Path, body: bytes) 
             body,
             RULES=" ".join(f"{pattern}:{rule}" for pattern, rule in rules),
             WORKFLOWS="yes" if covers(token.permissions, "workflows", "write") else "",
+            TIMES_OUT="yes" if repo.workflow_check_timeouts else "",
             SECRET=repo.blocked_secret or "",
             SIGNERS=str(signers),
             REASON=str(reason),
         )
         after = await repo.refs()
+        repo.workflow_check_timeouts = max(0, repo.workflow_check_timeouts - 1)
         for ref in sorted(before | after):
             if before.get(ref) != after.get(ref):
                 move = await repo.record(ref, before.get(ref, ZERO), after.get(ref, ZERO), state.app.login)

@@ -14,6 +14,7 @@ from bot.demo.standins.clock import Clock
 from bot.demo.standins.faults import Call, Fault, Faults
 from bot.demo.standins.github import (
     branches,
+    checks,
     edits,
     graphql,
     images,
@@ -23,12 +24,13 @@ from bot.demo.standins.github import (
     reviews,
     workflow_runs,
 )
-from bot.demo.standins.github.app import Token
+from bot.demo.standins.github.app import Token, credential_in
 from bot.demo.standins.github.browser import Browser
+from bot.demo.standins.github.delays import Delays
 from bot.demo.standins.github.git import Files, git
 from bot.demo.standins.github.records import Refusal
 from bot.demo.standins.github.repository import Repository
-from bot.demo.standins.github.smart_http import install_hook, serve_git
+from bot.demo.standins.github.smart_http import git_refusal, install_hook, serve_git
 from bot.demo.standins.github.state import Handler, Request, State
 from bot.demo.standins.loopback import serving
 
@@ -38,6 +40,8 @@ PATTERNS = {"{ref}": "{ref:.+}", "{id}": r"{id:\d+}", "{number}": r"{number:\d+}
 
 class GitHubStandin(State):
     """GitHub on loopback, with one App. `enterprise` puts REST under /api/v3.
+
+    `awkward` makes it as slow as GitHub can be to learn of new tokens and pushes: see `delays`.
 
     async with GitHubStandin() as github:
         repo = await github.add_repository("acme/app", {"README.md": "Hello"})
@@ -54,8 +58,11 @@ class GitHubStandin(State):
         clock: Clock | None = None,
         private_key: str | None = None,
         enterprise: bool = False,
+        awkward: bool = False,
     ) -> None:
         super().__init__(clock or Clock(), private_key)
+        if awkward:
+            self.delays = Delays(token_calls=1, branch_calls=1)
         self.faults = faults or Faults()
         self.browser = Browser(self)
         self.client_url: str | None = None
@@ -124,7 +131,7 @@ class GitHubStandin(State):
 
     def _application(self) -> web.Application:
         app = web.Application(client_max_size=2**31)
-        api = rest.ROUTES | pulls.ROUTES | self.browser.api_routes()
+        api = rest.ROUTES | pulls.ROUTES | checks.ROUTES | self.browser.api_routes()
         api |= issues.ROUTES | reviews.ROUTES | edits.ROUTES | workflow_runs.ROUTES | branches.ROUTES
         pages = self.browser.web_routes() | images.ROUTES
         queries = (self._prefix.removesuffix("/v3"), graphql.ROUTES)
@@ -153,6 +160,8 @@ class GitHubStandin(State):
             body = None
         if not isinstance(body, dict):
             return web.json_response({"message": "Problems parsing JSON"}, status=400)
+        if early := self._too_early(http, "rest"):
+            return web.json_response(early.body, status=early.status)
 
         async def effect() -> web.Response:
             try:
@@ -165,11 +174,18 @@ class GitHubStandin(State):
 
     async def _serve_git(self, http: web.Request) -> web.StreamResponse:
         body = await http.read()
+        if early := self._too_early(http, "git"):
+            return git_refusal(early)
         effect = partial(serve_git, Request(self, http, {}), self._root, body)
         if body == b"0000":  # git's probe before a large request is not the push itself
             return await effect()
         call = Call("github", GIT_ROUTES[http.match_info["service"]], {**http.match_info, **http.query})
         return await self.faults.serve(http, call, effect, _injected)
+
+    def _too_early(self, http: web.Request, service: str) -> Refusal | None:
+        """Asked before the fault injector, so that a planted fault meets the call that has the effect."""
+        token = self.app.minted(credential_in(http.headers.get("Authorization", "")))
+        return self.delays.refusal_of(token, service)
 
     async def _serve_pull_page(self, http: web.Request) -> web.Response:
         raise web.HTTPFound(f"{self.client_url}?path={http.path}") if self.client_url else web.HTTPNotFound()

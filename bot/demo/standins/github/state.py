@@ -9,6 +9,7 @@ from aiohttp import web
 
 from bot.demo.standins.clock import Clock
 from bot.demo.standins.github.app import App, Token, covers, credential_in
+from bot.demo.standins.github.delays import Delays
 from bot.demo.standins.github.records import Activity, Refusal, Write
 from bot.demo.standins.github.repository import Repository
 
@@ -26,6 +27,7 @@ class State:
         """The ledger: every change that the App made, in order."""
         self.signing_keys: list[str] = []
         """SSH public keys whose signatures count as verified."""
+        self.delays = Delays()
         self.max_page_size = 100
         self.log_links: dict[str, tuple[str, float]] = {}
         self.images: dict[str, bytes] = {}
@@ -56,6 +58,15 @@ class State:
         """An owner's installation has that owner's id."""
         repos = [repo for repo in self.repositories.values() if repo.installed]
         return [repo for repo in repos if installation in (None, self.add_user(repo.owner)["id"])]
+
+    async def refs_seen(self, repo: Repository, route: str) -> dict[str, str]:
+        """The refs as a REST route sees them, which may be from before the App's last push."""
+        refs = await repo.refs()
+        if (push := repo.activity[-1] if repo.activity else None) and push.actor == self.app.login:
+            refs.pop(push.ref, None)
+            if head := self.delays.head_seen(route, push):
+                refs[push.ref] = head
+        return refs
 
     def note_push(self, repo: Repository, move: Activity, token: Token) -> None:
         forced = move.activity_type == "force_push"
@@ -112,7 +123,14 @@ class Request:
             raise Refusal(422, "Validation Failed", field=name, code="too_long")
         return value
 
-    def page(self, items: Sequence[Any], under: str | None = None, *, cursor: bool = False) -> web.Response:
+    def page(
+        self,
+        items: Sequence[Any],
+        under: str | None = None,
+        *,
+        cursor: bool = False,
+        beside: dict[str, Any] | None = None,
+    ) -> web.Response:
         """One page of a list, by page number or by cursor, with a Link to the next."""
         query = self.http.query
         try:
@@ -121,7 +139,9 @@ class Request:
         except ValueError:
             raise Refusal(422, "Invalid paging parameter") from None
         chosen = list(items[start : start + size])
-        response = web.json_response({"total_count": len(items), under: chosen} if under else chosen)
+        response = web.json_response(
+            {"total_count": len(items), under: chosen, **(beside or {})} if under else chosen
+        )
         if start + size < len(items):
             following = {"after": start + size} if cursor else {"page": start // size + 2}
             response.headers["Link"] = f'<{self.http.url.update_query(following)}>; rel="next"'

@@ -18,7 +18,7 @@ async def test_a_new_workspace_has_history_a_clean_status_and_no_credential(gith
     assert "colleague" in await thread.sh("git blame README.md; git diff origin/develop")
     assert await thread.sh("grep -rlE 'ghs_|Authorization' . /tmp || true") == ""
     assert (await thread.save()).state is None
-    assert all(token.revoked and not token.can_write for token in github.tokens)
+    assert not any(token.can_write for token in github.tokens)
 
 
 async def test_an_empty_repository_and_a_missing_base_are_explained(github, unstarted):
