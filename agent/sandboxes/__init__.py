@@ -3,30 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from agent.sandboxes.base import ExecResult, Process, Sandbox
+from agent.sandboxes.base import BackgroundProcess, ExecResult, Process, Sandbox, Supervised
 
 if TYPE_CHECKING:
     from agent.sandboxes.bubblewrap import BubblewrapSandbox
+    from agent.sandboxes.budget.cgroups import Cgroups
     from agent.sandboxes.coder import CoderSandbox
     from agent.sandboxes.daytona import DaytonaSandbox
     from agent.sandboxes.egress import Attempt, EgressProxy
     from agent.sandboxes.egress.upstream import Upstream
     from agent.sandboxes.host import HostSandbox
     from agent.sandboxes.isolation import Finding, probe_isolation
-    from agent.sandboxes.limits import ResourceLimits
+    from agent.sandboxes.limits import Overrun, ResourceLimits
 
 __all__ = [
     "Attempt",
+    "BackgroundProcess",
     "BubblewrapSandbox",
+    "Cgroups",
     "CoderSandbox",
     "DaytonaSandbox",
     "EgressProxy",
     "ExecResult",
     "Finding",
     "HostSandbox",
+    "Overrun",
     "Process",
     "ResourceLimits",
     "Sandbox",
+    "Supervised",
     "Upstream",
     "probe_isolation",
 ]
@@ -34,11 +39,13 @@ __all__ = [
 _MODULES = {
     "Attempt": "egress",
     "BubblewrapSandbox": "bubblewrap",
+    "Cgroups": "budget.cgroups",
     "CoderSandbox": "coder",
     "DaytonaSandbox": "daytona",
     "EgressProxy": "egress",
     "Finding": "isolation",
     "HostSandbox": "host",
+    "Overrun": "limits",
     "ResourceLimits": "limits",
     "Upstream": "egress",
     "probe_isolation": "isolation",

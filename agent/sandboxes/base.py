@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 DEFAULT_TIMEOUT = 120.0
 MAX_OUTPUT = 1_000_000
@@ -18,6 +18,27 @@ class ExecResult:
     stderr: bytes
     timed_out: bool = False
     truncated: bool = False
+
+
+@dataclass(frozen=True)
+class BackgroundProcess:
+    """Something that a finished command left running. `pid` is as the sandbox sees it."""
+
+    pid: int
+    command: str
+
+
+@runtime_checkable
+class Supervised(Protocol):
+    """What a sandbox with a command server adds to `Sandbox`. One that is not running has nothing to say."""
+
+    async def background(self) -> list[BackgroundProcess]: ...
+
+    async def end_background(self) -> list[BackgroundProcess]:
+        """Ends them with their children, and gives what they were. Running commands are left alone."""
+
+    async def limit_notices(self) -> list[str]:
+        """The limits that were passed since it was last asked, if no command has reported them."""
 
 
 class Process(Protocol):

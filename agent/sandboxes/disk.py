@@ -9,6 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from agent.errors import SandboxError
 
+PROVIDED = "/run/sayso"  # where an isolated sandbox sees `Disk.provided`
+
 
 class Disk:
     """All of it lies in one private subfolder, so `remove` spares whatever else `directory` holds."""

@@ -11,8 +11,10 @@ from pathlib import Path
 from agent.cancelling import run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.bubblewrap.filesystem import GIT_CONFIG, provide_basics
+from agent.sandboxes.budget.watch import Watch
 from agent.sandboxes.disk import Disk
 from agent.sandboxes.host_python import distributions
+from agent.sandboxes.limits import ResourceLimits
 from agent.sandboxes.served import ServedSandbox
 from agent.sandboxes.server.child import ChildChannel
 from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
@@ -21,8 +23,16 @@ from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_envir
 class HostSandbox(ServedSandbox):
     """Commands get their own folders and a clean environment, yet can reach all that this user can."""
 
-    def __init__(self, directory: Path | str | None = None, *, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        directory: Path | str | None = None,
+        *,
+        env: Mapping[str, str] | None = None,
+        limits: ResourceLimits | None = None,
+    ) -> None:
+        """Of `limits`, those that the host watches apply."""
         super().__init__()
+        self._limits = limits
         self._disk = Disk(directory)
         self._env = {
             "PATH": f"{os.environ.get('PATH', os.defpath)}:{self._disk.provided}/bin",
@@ -63,6 +73,10 @@ class HostSandbox(ServedSandbox):
         client = await CommandClient.connect(channel)
         client.workdir, client.env = self.workdir, self._env
         return client
+
+    def _make_watch(self, client: CommandClient) -> Watch | None:
+        folders = {folder: str(folder) for folder in (self._disk.workspace, self._disk.home, self._disk.tmp)}
+        return Watch(client, self._limits, folders) if self._limits else None
 
     def _prepare(self) -> None:
         self._disk.prepare()

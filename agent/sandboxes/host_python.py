@@ -14,8 +14,7 @@ from importlib import metadata
 from pathlib import Path
 
 from agent.errors import SandboxError
-from agent.sandboxes.bubblewrap.filesystem import PROVIDED
-from agent.sandboxes.disk import Disk, make_readable_folder
+from agent.sandboxes.disk import PROVIDED, Disk, make_readable_folder
 
 LAUNCHER = f"{PROVIDED}/python/run"
 NOT_LENT = ("site-packages", "dist-packages", "test", "idlelib", "ensurepip", "lib2to3", "turtledemo")

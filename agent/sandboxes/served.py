@@ -5,12 +5,21 @@ import contextlib
 import posixpath
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 from agent.cancelling import run_to_completion
-from agent.errors import SandboxError
-from agent.sandboxes.base import DEFAULT_TIMEOUT, MAX_DOWNLOAD, MAX_OUTPUT, ExecResult, Process
+from agent.errors import SandboxError, SandboxLost
+from agent.sandboxes.base import (
+    DEFAULT_TIMEOUT,
+    MAX_DOWNLOAD,
+    MAX_OUTPUT,
+    BackgroundProcess,
+    ExecResult,
+    Process,
+)
+from agent.sandboxes.budget.watch import Watch
+from agent.sandboxes.limits import Overrun
 from agent.sandboxes.server.client import CommandClient
 
 TRANSFER_TIMEOUT = 600.0
@@ -22,6 +31,8 @@ class ServedSandbox(ABC):
     def __init__(self) -> None:
         self._client: CommandClient | None = None
         self._transition = asyncio.Lock()
+        self._watch: Watch | None = None
+        self.on_overrun: Callable[[Overrun], None] = lambda overrun: None
 
     @abstractmethod
     async def exists(self) -> bool: ...
@@ -37,6 +48,10 @@ class ServedSandbox(ABC):
     @abstractmethod
     async def _delete(self) -> None:
         """Called with no server running, also on a sandbox that does not exist."""
+
+    def _make_watch(self, client: CommandClient) -> Watch | None:
+        """For a back end whose commands compete with the host for its machine."""
+        return None
 
     async def __aenter__(self) -> Self:
         existed = await self.exists()
@@ -57,6 +72,13 @@ class ServedSandbox(ABC):
             if not (self._client and self._client.alive):
                 await self._disconnect()
                 self._client = await self._open()
+                try:
+                    self._watch = self._make_watch(self._client)
+                    if self._watch:
+                        await self._watch.start(lambda overrun: self.on_overrun(overrun))
+                except BaseException:  # it must not run unwatched
+                    await run_to_completion(self._disconnect())
+                    raise
 
     async def stop(self) -> None:
         async with self._transition:
@@ -70,8 +92,29 @@ class ServedSandbox(ABC):
 
     async def _disconnect(self) -> None:
         client, self._client = self._client, None
-        if client:
-            await client.close()
+        watch, self._watch = self._watch, None
+        try:
+            if watch:
+                await watch.stop()
+        finally:
+            if client:
+                await client.close()
+
+    async def background(self) -> list[BackgroundProcess]:
+        try:
+            trees = (await self._client.usage()).trees if self._client else ()
+        except SandboxLost:
+            return []
+        return [BackgroundProcess(tree.pid, tree.command) for tree in trees if not tree.job]
+
+    async def end_background(self) -> list[BackgroundProcess]:
+        if (found := await self.background()) and self._client:
+            self._client.post("end_background", 0)
+            await self.background()  # frames are answered in order, so they have ended by then
+        return found
+
+    async def limit_notices(self) -> list[str]:
+        return await self._watch.notices() if self._watch else []
 
     @property
     def _running(self) -> CommandClient:

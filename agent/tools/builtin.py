@@ -73,7 +73,7 @@ class _Builtin:
         """Runs a bash command and returns its output, with standard error mixed in.
 
         Each call is a new shell in the working folder, with no input: `cd` and variables do not carry
-        over, but files and background processes do. Long output is cut, and the whole is kept in a file.
+        over, but files and background processes do. Long output is cut, and kept in a file.
         """
         return await self._command(f"eval -- {quote(command)}", timeout)
 

@@ -1,4 +1,4 @@
-"""Runs a command for a model: one merged output, cut when long, with the whole kept in the sandbox.
+"""Runs a command for a model: one merged output, cut when long, with a log of it kept in the sandbox.
 
 The output streams through this process, so a short one costs a single command and the digest is never
 the sandbox's own word.
@@ -11,11 +11,15 @@ import secrets
 from shlex import quote
 
 from agent.messages import storable
-from agent.sandboxes.base import ExecResult, Process, Sandbox
+from agent.sandboxes.base import ExecResult, Process, Sandbox, Supervised
 from agent.tools.base import ToolOutput
 
 MAX_SHOWN = 12_000
-BATCH = 1024 * 1024
+BATCH = MIB = 1024 * 1024
+MAX_KEPT = 16 * MIB
+MAX_PRINTED = 128 * MIB
+LOGS_KEPT = 8
+FLOOD_PAUSE = 0.05  # after each batch past `MAX_KEPT`, so that a flood leaves the event loop to others
 KEEP_PATIENCE = 60.0
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]")
 
@@ -47,14 +51,22 @@ async def run_command(sandbox: Sandbox, command: str, timeout: float) -> ToolOut
         lines.append(
             f"[Timed out after {timeout:g} s and was killed. Raise `timeout`, or use the background.]"
         )
+    elif output.flooded:
+        lines.append(
+            f"[Ended: it printed more than the output limit of {MAX_PRINTED // MIB} MB. "
+            "Make it quieter, or filter it with grep or tail.]"
+        )
     elif result.exit_code:
         lines.append(f"[Exit code {result.exit_code}]")
+    if isinstance(sandbox, Supervised):
+        lines += [f"[{storable(notice)}]" for notice in await sandbox.limit_notices()]
     facts: dict[str, str | int] = {"exit_code": result.exit_code, "output_sha256": output.digest.hexdigest()}
-    return ToolOutput("\n".join(lines), is_error=not finished or result.exit_code != 0, facts=facts)
+    failed = not finished or output.flooded or result.exit_code != 0
+    return ToolOutput("\n".join(lines), is_error=failed, facts=facts)
 
 
 class _Output:
-    """Holds the start, the end and at most one batch. The rest goes to a log in the sandbox."""
+    """Holds the start, the end and at most one batch. Up to `MAX_KEPT` goes to a log in the sandbox."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self.digest = hashlib.sha256()
@@ -63,22 +75,32 @@ class _Output:
         self._writer: Process | None = None
         self._size, self._head, self._tail, self._batch = 0, b"", b"", bytearray()
 
+    @property
+    def flooded(self) -> bool:
+        return self._size > MAX_PRINTED
+
     async def read(self, process: Process) -> ExecResult:
         while piece := await process.read():
             self.digest.update(piece)
             self._size += len(piece)
             self._head += piece[: MAX_SHOWN - len(self._head)]
             self._tail = (self._tail + piece)[-MAX_SHOWN // 2 :]
-            self._batch += piece
+            before = self._size - len(piece)
+            self._batch += piece[: max(0, MAX_KEPT - before)]
             if len(self._batch) >= BATCH:
                 await self._flush()
+            if before <= MAX_PRINTED < self._size:
+                await process.kill()
+            elif MAX_KEPT < before < MAX_PRINTED and before // BATCH < self._size // BATCH:
+                await asyncio.sleep(FLOOD_PAUSE)
         return await process.wait()
 
     async def text(self) -> str:
         if self._size <= MAX_SHOWN:
             return _readable(self._head)
         if await self._keep():
-            where = f"The whole is in {self._log}; use grep or read on it."
+            kept = "whole" if self._size <= MAX_KEPT else f"first {MAX_KEPT // MIB} MB"
+            where = f"The {kept} is in {self._log}; use grep or read on it."
         else:
             where = "The whole could not be kept: the disk may be full."
         marker = f"[... Output cut: {self._size:,} bytes in all. {where} ...]"
@@ -89,9 +111,15 @@ class _Output:
             await self._writer.kill()
 
     async def _flush(self) -> Process:
-        self._writer = self._writer or await self._sandbox.spawn(
-            f"command -p cat > {quote(self._log)}", cwd="/"
-        )
+        if self._writer is None:
+            drop_old_logs = (
+                f"command -p ls -t output-????????????.log | command -p tail -n +{LOGS_KEPT} | "
+                'while read -r log; do command -p rm -f -- "$log"; done'
+            )
+            self._writer = await self._sandbox.spawn(
+                f"cd {quote(self._sandbox.tmpdir)} && {drop_old_logs}; command -p cat > {quote(self._log)}",
+                cwd="/",
+            )
         batch, self._batch = bytes(self._batch), bytearray()
         await self._writer.write(batch)
         return self._writer

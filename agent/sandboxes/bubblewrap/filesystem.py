@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from agent.errors import SandboxError
-from agent.sandboxes.disk import Disk
+from agent.sandboxes.disk import PROVIDED, Disk
 
 WORKDIR = "/workspace"
 HOME = "/home/sandbox"
-PROVIDED = "/run/sayso"
 USER_ID = 1000
 PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin:{PROVIDED}/bin"
 

@@ -12,8 +12,11 @@ from pathlib import Path
 from agent.cancelling import run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.bubblewrap import diagnosis, filesystem
-from agent.sandboxes.bubblewrap.filesystem import HOME, PROVIDED, USER_ID, WORKDIR, Mount, MountSpec
-from agent.sandboxes.disk import Disk, unlink_symlinks
+from agent.sandboxes.bubblewrap.filesystem import HOME, USER_ID, WORKDIR, Mount, MountSpec
+from agent.sandboxes.bubblewrap.seccomp import compiled_filter
+from agent.sandboxes.budget.cgroups import Cgroup, Cgroups
+from agent.sandboxes.budget.watch import Watch
+from agent.sandboxes.disk import PROVIDED, Disk, unlink_symlinks
 from agent.sandboxes.egress import EgressProxy
 from agent.sandboxes.egress.relay import Listeners, forward_to
 from agent.sandboxes.host_python import lend_python
@@ -35,7 +38,8 @@ class BubblewrapSandbox(ServedSandbox):
     """The same `directory` finds the same disk again; without one, the disk is a temporary folder.
 
     `mounts` are read-only: host paths seen at the same path, or (host, inside) pairs. `egress` is the only
-    way out. `forwards` puts unix sockets of the host at ports of the sandbox's 127.0.0.1.
+    way out. `forwards` puts unix sockets of the host at ports of the sandbox's 127.0.0.1. With `cgroups`, the
+    kernel enforces `limits.total_memory` too.
     """
 
     def __init__(
@@ -47,8 +51,11 @@ class BubblewrapSandbox(ServedSandbox):
         egress: EgressProxy | None = None,
         limits: ResourceLimits = ResourceLimits(),  # noqa: B008  (it is frozen)
         forwards: Mapping[int, Path | str] | None = None,
+        cgroups: Cgroups | None = None,
     ) -> None:
         super().__init__()
+        self._cgroups = cgroups
+        self._cgroup: Cgroup | None = None
         if isinstance(mounts, str):
             raise SandboxError(f"mounts takes a list of paths, such as [{mounts!r}].")
         self._disk = Disk(directory)
@@ -99,12 +106,11 @@ class BubblewrapSandbox(ServedSandbox):
             raise SandboxError(f"Cannot start a sandbox in {self._disk.directory}: {error}.") from error
 
     async def _launch(self, *, recent: bool) -> CommandClient:
-        argv = await run_to_completion(asyncio.to_thread(self._prepare, recent))
         carrier, theirs = socket.socketpair()
         with carrier:
             with theirs:
                 carrier_inside = theirs.fileno()
-                channel = await ChildChannel.launch(argv, pass_fds=[carrier_inside] if self._ports else [])
+                channel = await self._run_bubblewrap(recent, [carrier_inside] if self._ports else [])
             try:
                 client = await CommandClient.connect(channel)
             except SandboxError as error:
@@ -113,6 +119,7 @@ class BubblewrapSandbox(ServedSandbox):
                     diagnosis.explain(str(error), apparmor=apparmor, container=container)
                 ) from None
             client.workdir, client.env = WORKDIR, self._env
+            client.post("shared_memory", 0, b"/dev/shm")
             for name, value in self._limits.rlimits().items():
                 client.post("limit", 0, name.encode(), b"%d" % value)
             try:
@@ -126,9 +133,28 @@ class BubblewrapSandbox(ServedSandbox):
                 raise
         return client
 
-    def _prepare(self, recent: bool) -> list[str]:
+    async def _run_bubblewrap(self, recent: bool, pass_fds: Sequence[int]) -> ChildChannel:
+        if sys.platform != "linux":
+            raise SandboxError(diagnosis.not_available())
+        with os.fdopen(os.memfd_create("seccomp"), "w+b") as seccomp:
+            argv = await run_to_completion(asyncio.to_thread(self._prepare, recent, seccomp.fileno()))
+            seccomp.write(await asyncio.to_thread(compiled_filter))
+            seccomp.seek(0)
+            if self._cgroups:
+                self._cgroup = self._cgroup or self._cgroups.create(self._limits.total_memory)
+                argv = [*self._cgroup.launcher(), *argv]
+            return await ChildChannel.launch(argv, pass_fds=[*pass_fds, seccomp.fileno()])
+
+    def _make_watch(self, client: CommandClient) -> Watch:
+        return Watch(client, self._limits, self._counted_folders(), self._cgroup)
+
+    def _counted_folders(self) -> dict[Path, str]:
+        """Where on the host its writes land, and the path of each inside."""
+        return {self._disk.workspace: WORKDIR, self._disk.home: HOME, self._disk.tmp: "/tmp"}
+
+    def _prepare(self, recent: bool, seccomp_fd: int) -> list[str]:
         """Readies the disk and gives the command line. Before 0.8, bubblewrap lacks the `recent` options."""
-        bwrap = shutil.which("bwrap") if sys.platform == "linux" else None
+        bwrap = shutil.which("bwrap")
         if bwrap is None:
             raise SandboxError(diagnosis.not_available())
         for mount in self._mounts:
@@ -153,7 +179,7 @@ class BubblewrapSandbox(ServedSandbox):
         argv += ["--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
         for number, (option, source, inside) in enumerate(binds):
             argv += [option, f"staged:{number}" if as_root else str(source), inside]
-        argv += ["--remount-ro", "/", "--chdir", "/", python, *BOOTSTRAP]
+        argv += ["--seccomp", str(seccomp_fd), "--remount-ro", "/", "--chdir", "/", python, *BOOTSTRAP]
         if not as_root:
             return argv
         staging = [sys.executable, "-I", "-S", str(Path(__file__).with_name("staging.py"))]
@@ -168,6 +194,9 @@ class BubblewrapSandbox(ServedSandbox):
             await super()._disconnect()
         finally:
             await self._listeners.close()
+            cgroup, self._cgroup = self._cgroup, None
+            if cgroup and self._cgroups:
+                self._cgroups.release(cgroup)
 
     async def _sleep(self) -> None:
         await run_to_completion(asyncio.to_thread(self._disk.clear_provided))
@@ -189,7 +218,11 @@ def _environment(*, proxied: bool) -> dict[str, str]:
     }
     if proxied:
         url = f"http://127.0.0.1:{PROXY_PORT}"
-        proxies = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1,sandbox"}
+        proxies = {
+            "http_proxy": url,
+            "https_proxy": url,
+            "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,sandbox",
+        }
         env |= proxies | {name.upper(): value for name, value in proxies.items()}
         env["NODE_USE_ENV_PROXY"] = "1"
     return env

@@ -10,13 +10,15 @@ import contextlib
 import itertools
 import posixpath
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import resources
 from typing import Protocol, Self
 
+from agent.cancelling import run_to_completion
 from agent.errors import SandboxError, SandboxLost
 from agent.sandboxes.base import DEFAULT_TIMEOUT, MAX_OUTPUT, ExecResult
 from agent.sandboxes.server.process import RemoteProcess
+from agent.sandboxes.server.usage import ProcessTree, Usage
 
 BOOTSTRAP = (
     "-I",
@@ -28,6 +30,8 @@ BOOTSTRAP = (
 """Arguments for `python3`. It makes a terminal raw, then reads the server's source from its input."""
 
 MAX_LINE = 2 * 1024 * 1024
+SOURCES = ("process_table.py", "program.py")
+USAGE_PATIENCE = 60
 LOST = "The sandbox stopped while it was in use. Its files are kept; start it again."
 
 
@@ -66,7 +70,10 @@ class CommandClient:
     def __init__(self, channel: Channel) -> None:
         self.workdir = "/"
         self.env: dict[str, str] = {}
+        self.active = asyncio.Event()  # set whenever a command starts
+        self.before_run: Callable[[], None] = lambda: None
         self._channel = channel
+        self._usages: dict[int, asyncio.Future[Usage]] = {}
         self._jobs: dict[int, RemoteProcess] = {}
         self._numbers = itertools.count(1)
         self._outbox: asyncio.Queue[bytes] = asyncio.Queue()
@@ -114,6 +121,8 @@ class CommandClient:
         self._settled.set()
         self._reader.cancel()
         self._writer.cancel()
+        for answer in self._usages.values():
+            answer.cancel()
         while self._jobs:
             self._jobs.popitem()[1].fail(SandboxLost(LOST))
 
@@ -161,6 +170,38 @@ class CommandClient:
             raise
         return process
 
+    async def usage(self, *, exact: bool = False) -> Usage:
+        """Unless `exact`, memory that processes share counts for each. A silent server is closed."""
+        job = next(self._numbers)
+        answer: asyncio.Future[Usage] = asyncio.get_running_loop().create_future()
+        self._usages[job] = answer
+        self.post("usage", job, b"exact" if exact else b"quick")
+        try:
+            for _ in range(USAGE_PATIENCE):  # in steps, so that time in which the host was frozen counts once
+                if not self.alive:
+                    break
+                await asyncio.wait([answer], timeout=1)
+                if answer.done() and not answer.cancelled():
+                    return answer.result()
+        finally:
+            del self._usages[job]
+        if self.alive:
+            await run_to_completion(self.close(patience=0))
+        raise SandboxLost(LOST)
+
+    def pause(self, trees: Sequence[ProcessTree]) -> None:
+        """Only for trees that are about to be ended: nothing resumes them."""
+        self.post("pause", 0, *(b"%d" % tree.pid for tree in trees))
+
+    def end(self, trees: Sequence[ProcessTree], reason: str) -> bool:
+        """Says whether a running command was among them, and so will report the reason."""
+        commands = [self._jobs[tree.job] for tree in trees if tree.job in self._jobs]
+        for command in commands:
+            command.end_because(reason)
+        if background := [b"%d" % tree.pid for tree in trees if not tree.job]:
+            self.post("end_background", 0, *background)
+        return bool(commands)
+
     def _run(
         self, command: str, cwd: str | None, env: Mapping[str, str] | None, limit: int, *, stream: bool
     ) -> RemoteProcess:
@@ -176,7 +217,9 @@ class CommandClient:
         ]
         job = next(self._numbers)
         self._jobs[job] = process = RemoteProcess(self, job, folder, limit, stream=stream)
+        self.before_run()
         self.post("run", job, *fields)
+        self.active.set()
         return process
 
     async def _write(self) -> None:
@@ -204,7 +247,9 @@ class CommandClient:
     def _take(self, line: bytes) -> None:
         if line == b"@boot 0" and not self._booted:
             self._booted = True
-            source = resources.files("agent.sandboxes.server").joinpath("program.py").read_bytes()
+            source = b"".join(
+                (resources.files("agent.sandboxes.server") / name).read_bytes() for name in SOURCES
+            )
             self._outbox.put_nowait(base64.b64encode(zlib.compress(source, 1)) + b"\n")
         elif not self._booted or not line.startswith(b"@"):
             self._noise = (self._noise + b"\n" + line)[-2000:]
@@ -215,5 +260,8 @@ class CommandClient:
                 self.workdir, *pairs = (field.decode(errors="surrogateescape") for field in fields)
                 self.env = dict(pair.split("=", 1) for pair in pairs)
                 self._settled.set()
+            elif kind == b"usage":
+                if answer := self._usages.get(int(job)):
+                    answer.set_result(Usage.parse(fields))
             elif (process := self._jobs.get(int(job))) and process.take(kind, fields):
                 del self._jobs[int(job)]

@@ -29,6 +29,7 @@ class RemoteProcess:
         self._pieces_read = 0
         self._collected = {b"out": bytearray(), b"err": bytearray()}
         self._started = False
+        self._reason = b""
         self._input_taken = True
         self._writing = asyncio.Lock()
         self._changed = asyncio.Event()
@@ -88,6 +89,11 @@ class RemoteProcess:
         except TimeoutError:
             self._link.abandon()
 
+    def end_because(self, reason: str) -> None:
+        """Kills it without waiting, and adds the reason to its standard error."""
+        self._reason = f"\n{reason}\n".encode()
+        self._link.post("kill", self._job)
+
     def take(self, kind: bytes, fields: list[bytes]) -> bool:
         """Applies a frame from the server, and says whether it was the last."""
         if kind == b"out" and self._stream:
@@ -103,7 +109,9 @@ class RemoteProcess:
             self._end = SandboxError(f"A command could not be started in {self._cwd}: {cause}.")
         elif kind == b"exit":
             stdout, stderr = map(bytes, self._collected.values())
-            self._end = ExecResult(int(fields[0]), stdout, stderr, truncated=fields[1] == b"cut")
+            self._end = ExecResult(
+                int(fields[0]), stdout, stderr + self._reason, truncated=fields[1] == b"cut"
+            )
         if len(self._pieces) > 2 * WINDOW or max(map(len, self._collected.values())) > self._limit:
             raise ValueError("The command server sent more output than it was asked for.")
         self._changed.set()

@@ -5,7 +5,7 @@ a terminal or a log. `client.py` is the other end. When its input ends, it kills
 """
 
 # Start-up time and old interpreters rule out pathlib, contextlib and unquoted generics here.
-# ruff: noqa: PTH109, PTH110, PTH123, PTH208, SIM105, UP037
+# ruff: noqa: PTH109, UP037
 
 import binascii
 import os
@@ -15,11 +15,28 @@ import signal
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:  # in the sandbox, that module's source comes ahead of this one's
+    from agent.sandboxes.server.process_table import (
+        Entry,
+        command_line,
+        deleted_file_bytes,
+        demote,
+        kill_descendants,
+        own_memory,
+        signal_process,
+        trees,
+    )
+
 CHUNK = 48 * 1024
 WINDOW = 64  # pieces of a stream that may be unread on the host
 GRACE = 0.1  # how long output may lag behind the shell's exit
 # The text comes on a pipe, since an argument is limited in length. `exit` keeps bash from replacing itself.
 SHELL = b'IFS= read -r -d "" -u 3 __command; exec 3<&-; eval "$__command"; exit'
+# The shell does this itself, since a fork of the server may not write to its own /proc.
+KILLED_FIRST = b"{ echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null; "
+NICENESS = 5
+LONG_COMPUTATION = 3.0  # seconds of processor time
 PR_SET_DUMPABLE, PR_SET_NAME, PR_SET_CHILD_SUBREAPER = 4, 15, 36
 
 try:
@@ -41,45 +58,10 @@ def send(kind: bytes, job: bytes, *fields: bytes) -> None:
         line = line[os.write(1, line) :]
 
 
-def processes() -> "list[tuple[int, int, int, bool]]":
-    """Each process's id, parent and group, and whether it still runs."""
-    if not os.path.exists("/proc/self/stat"):
-        with os.popen("exec /bin/ps -axo pid=,ppid=,pgid=,stat=,comm=") as listing:
-            rows = [line.split() for line in listing]
-        return [(int(r[0]), int(r[1]), int(r[2]), r[3][0] != "Z") for r in rows if r[-1] != "/bin/ps"]
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open("/proc/" + name + "/stat", "rb") as stat:
-                state, parent, group = stat.read().rpartition(b")")[2].split()[:3]
-        except (OSError, ValueError):
-            continue
-        found.append((int(name), int(parent), int(group), state != b"Z"))
-    return found
-
-
-def signal_process(pid: int, number: int) -> None:
-    try:
-        os.kill(pid, number)
-    except OSError:
-        pass
-
-
-def kill_descendants(root: int, group: int = -1) -> None:
-    """`root` adopts its orphans, so leaving the session or forking twice hides nothing."""
-    deadline = time.monotonic() + 5
-    while time.monotonic() < deadline:
-        children: "dict[int, list[tuple[int, bool]]]" = {}
-        for pid, parent, its_group, running in processes():
-            if pid != root:
-                children.setdefault(root if its_group == group else parent, []).append((pid, running))
-        doomed = children.pop(root, [])
-        for pid, _ in doomed:
-            signal_process(pid, signal.SIGKILL)
-            doomed.extend(children.pop(pid, []))
-        if not any(running for _, running in doomed):
-            return
-        time.sleep(0.002)
+def describe(tree: "list[Entry]") -> bytes:
+    """The first command line that is not that of a command's own shell, which says nothing."""
+    lines = (command_line(entry.pid) for entry in tree)
+    return next((line for line in lines if line != b"bash"), b"bash")
 
 
 class Output:
@@ -149,14 +131,55 @@ class Server:
     def __init__(self) -> None:
         self.jobs: "dict[bytes, Job]" = {}
         self.outputs: "dict[int, Output]" = {}
-        self.limits: "list[tuple[int, int]]" = []
+        self.limits: "dict[int, int]" = {}
+        self.low_priority = False
+        self.shared_memory = b""  # a memory-backed folder that is this sandbox's alone
         folders = ["/bin", "/usr/bin", *os.environ.get("PATH", "").split(":")]
         self.bash = next((f + "/bash" for f in folders if os.access(f + "/bash", os.X_OK)), "/bin/bash")
 
     def on_limit(self, job: bytes, name: bytes, value: bytes) -> None:
         kind = getattr(resource, name.decode())
         hard = resource.getrlimit(kind)[1]
-        self.limits.append((kind, int(value) if hard == resource.RLIM_INFINITY else min(int(value), hard)))
+        self.limits[kind] = int(value) if hard == resource.RLIM_INFINITY else min(int(value), hard)
+
+    def on_low_priority(self, job: bytes) -> None:
+        self.low_priority = True
+
+    def on_shared_memory(self, job: bytes, folder: bytes) -> None:
+        self.shared_memory = folder
+
+    def on_usage(self, job: bytes, exact: bytes) -> None:
+        """A command's orphans stay under its shell while it runs, and then pass to this server's parent."""
+        jobs = {running.pid: name for name, running in self.jobs.items() if running.code is None}
+        found, rows, in_files = trees([os.getpid(), os.getppid()]), [], 0
+        for tree in found:
+            if self.low_priority and sum(entry.cpu for entry in tree) > LONG_COMPUTATION:
+                demote(tree)
+            sizes = {e.pid: own_memory(e) if exact == b"exact" else e.memory for e in tree}
+            counts = (len(tree), sum(entry.threads for entry in tree), sum(sizes.values()))
+            root, largest = tree[0].pid, max(sizes, key=sizes.__getitem__)
+            row = [b"%d" % root, jobs.get(root, b"0")] + [b"%d" % count for count in counts]
+            rows.append(b"\0".join([*row, describe(tree), command_line(largest)]))
+        if self.shared_memory:
+            volume = os.statvfs(self.shared_memory)
+            in_files = (volume.f_blocks - volume.f_bfree) * volume.f_frsize
+        deleted = deleted_file_bytes([entry for tree in found for entry in tree]) if exact == b"exact" else 0
+        send(b"usage", job, b"%d" % in_files, b"%d" % deleted, *rows)
+
+    def on_pause(self, job: bytes, *roots: bytes) -> None:
+        for tree in trees([os.getpid(), os.getppid()]):
+            for entry in tree if b"%d" % tree[0].pid in roots else ():
+                signal_process(entry.pid, signal.SIGSTOP)
+
+    def on_end_background(self, job: bytes, *roots: bytes) -> None:
+        """Ends those trees, or all. All is surer, since a tree's orphans leave it."""
+        for tree in trees([os.getppid()]) if roots else ():
+            if b"%d" % tree[0].pid in roots and tree[0].pid != os.getpid():
+                signal_process(tree[0].pid, signal.SIGSTOP)
+                kill_descendants(tree[0].pid)
+                signal_process(tree[0].pid, signal.SIGKILL)
+        if not roots:
+            kill_descendants(os.getppid(), spare=os.getpid())
 
     def on_listen(self, job: bytes, carrier: bytes, *ports: bytes) -> None:
         """Listens on this sandbox's loopback, and hands the sockets to the host over a unix socket."""
@@ -208,9 +231,11 @@ class Server:
             prctl(PR_SET_CHILD_SUBREAPER, 1)
             for target, fd in enumerate(fds):
                 os.dup2(fd, target)
-            for kind, value in self.limits:
+            for kind, value in self.limits.items():
                 resource.setrlimit(kind, (value, value))
-            os.execve(self.bash, [b"bash", b"-c", SHELL], env)
+            if self.low_priority:
+                os.nice(NICENESS)
+            os.execve(self.bash, [b"bash", b"-c", KILLED_FIRST * self.low_priority + SHELL], env)
         except (OSError, ValueError) as error:
             os.write(2, ("Cannot run bash: " + str(error) + "\n").encode())
         finally:

@@ -127,6 +127,16 @@ class SandboxContract:
         await sh(sandbox, "mkfifo go; (read < go; head -c 1000000 /dev/zero && touch done) &")
         await sh(sandbox, "echo > go; until [ -e done ]; do sleep 0.02; done", timeout=60)
 
+    async def test_background_processes_are_listed_and_ended_and_running_commands_spared(self, sandbox):
+        left, running = Sleeper(), Sleeper()
+        await sh(sandbox, f"{left.command} & (setsid {left.command} &)")
+        await sandbox.spawn(running.command)
+        await left.reach(sandbox, 2)
+        await running.reach(sandbox, 1)
+        assert [process.command for process in await sandbox.end_background()] == [left.command] * 2
+        assert await sandbox.background() == []
+        assert (await left.count(sandbox), await running.count(sandbox)) == (0, 1)
+
     async def test_commands_run_side_by_side(self, sandbox):
         await sh(sandbox, "mkfifo meet")
         heard, _ = await asyncio.gather(sh(sandbox, "cat meet"), sh(sandbox, "echo hello > meet"))

@@ -1,0 +1,1 @@
+"""Holds a local sandbox to its totals of memory, disk and processes."""
