@@ -97,7 +97,7 @@ class BotProcess:
         self._fail("The bot did not start")
 
     async def watch(self) -> NoReturn:
-        """Raises, with the bot's last words, if it ends."""
+        """Raises, with the end of the bot's log, if it ends."""
         await self._process.wait()
         self._fail("The bot has stopped")
 

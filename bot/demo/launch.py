@@ -40,8 +40,15 @@ async def run_demo(port: int | None, source: Path | None, *, open_browser: bool)
 
 
 async def _run(port: int | None, source: Path | None, open_browser: bool) -> None:
+    with _listen(port) as listener:
+        while True:  # Start over: the page's requests wait on the listener meanwhile
+            await _session(listener, source, open_browser)
+            open_browser = False
+
+
+async def _session(listener: socket.socket, source: Path | None, open_browser: bool) -> None:
+    """Returns when someone presses Start over."""
     async with AsyncExitStack() as stack:
-        listener = stack.enter_context(_listen(port))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sayso-demo-")))
         slack = await stack.enter_async_context(SlackStandin())
         github = await stack.enter_async_context(GitHubStandin())
@@ -56,7 +63,8 @@ async def _run(port: int | None, source: Path | None, open_browser: bool) -> Non
         bot = await stack.enter_async_context(BotProcess(folder, playground.policy, settings))
         await bot.ready()
 
-        url = await stack.enter_async_context(serving(Page(playground, bot).application(), listener))
+        page = Page(playground, bot)
+        url = await stack.enter_async_context(serving(page.application(), listener.dup()))
         slack.server.client_url = github.client_url = f"{url}/open"
         _say(f"The playground is at {url}/\nModel: {model or 'scripted (set SAYSO_MODEL for a real one)'}")
         if bot.sandbox == "host":
@@ -66,7 +74,10 @@ async def _run(port: int | None, source: Path | None, open_browser: bool) -> Non
         _say("Press Ctrl-C to end it.")
         if open_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()
-        await bot.watch()
+        endings = [asyncio.create_task(each) for each in (bot.watch(), page.wants_reset.wait())]
+        for ending in endings:
+            stack.callback(ending.cancel)
+        await next(asyncio.as_completed(endings))
 
 
 def _listen(port: int | None) -> socket.socket:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Self
 
 from bot.demo.sample import CHANNEL, MONITOR, PEOPLE, PROJECT
-from bot.demo.scripted import Suggestion, suggestions
 from bot.demo.standins.github import GitFailed, GitHubStandin, Pull, Repository
 from bot.demo.standins.github.git import checked_out
 from bot.demo.standins.slack import Message, SlackStandin
@@ -53,16 +52,16 @@ class Playground:
         )
 
     @property
-    def suggestions(self) -> tuple[Suggestion, ...]:
-        return suggestions(on_sample=self.is_sample)
-
-    @property
     def roots(self) -> list[Message]:
         """Each thread's first message, newest first."""
         return [each for each in reversed(self.slack.messages) if not each.thread_ts and not each.recipient]
 
     def messages(self, thread: str, user: str | None = None) -> list[Message]:
         return [each for each in self.slack.thread(CHANNEL, thread) if each.recipient in (None, user)]
+
+    def waiting_card(self, thread: str) -> Message | None:
+        """The card or question that waits for someone's click."""
+        return next(filter(is_waiting, self.messages(thread)), None)
 
     def is_busy(self, thread: str) -> bool:
         """Whether a run is under way, or a mention has had no answer yet."""
@@ -90,6 +89,10 @@ class Playground:
     @property
     def _mention(self) -> str:
         return f"<@{self.slack.bot_user}>"
+
+
+def is_waiting(message: Message) -> bool:
+    return any(button.startswith(("approve", "answer_")) for button in message.buttons)
 
 
 async def _copy(github: GitHubStandin, source: Path) -> Repository:

@@ -74,11 +74,3 @@ class DiscountTest(unittest.TestCase):
         self.assertEqual(discounted(5000, 0), 5000)
 """,
 }
-
-SALES = b"""\
-Region,January,February,March
-North,1200,1350,1610
-South,980,1040,990
-East,1430,1380,1720
-West,760,905,1115
-"""

@@ -1,17 +1,17 @@
-"""The scripted model: it knows a few requests by heart. Its tool calls are real, and pass the real gate."""
+"""The scripted model: it answers a few fixed requests. Its tool calls are real, and pass the real gate."""
 
 import asyncio
 import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from collections import deque
 
-from bot.demo import tasks
-from bot.demo.sample import SALES
+from bot.demo import story_tasks, tasks
+from bot.demo.scenes import SCENES
 from bot.demo.standins.model import ModelRequest, Reply
+from bot.demo.tasks import Asked, Task
 
 REQUEST = re.compile(r"<request\b[^>]*>(.*?)</request>", re.S)
-CSV_FILE = re.compile(r"^- (/.*/uploads/.*\.csv) \(", re.I | re.M)
+UPLOAD = re.compile(r"^- (/.*/uploads/.*) \([\d,]+ bytes", re.M)
+RUN_ENDED = re.compile(r"<notice>[^<]*Take its task up again")
 PAUSE = 0.25  # seconds a step, so that people can follow
 
 SCRIPTED = (
@@ -21,88 +21,66 @@ SCRIPTED = (
 )
 
 
-@dataclass(frozen=True)
-class Suggestion:
-    title: str
-    hint: str
-    text: str
-    files: Mapping[str, bytes] = field(default_factory=dict)
+class _Run:
+    """The tasks of one run, played in the order in which they were asked for."""
 
+    def __init__(self) -> None:
+        self.step: Reply | None = None
+        self.answers: list[str] = []
+        self._tasks: deque[Task] = deque()
 
-FIX = Suggestion(
-    "Fix a bug",
-    "Edits, runs the tests, and asks once before it opens a pull request.",
-    "A 10% discount takes off only 10 cents. Fix it and open a pull request.",
-)
-NOTE = Suggestion(
-    "Open a pull request",
-    "Adds one file to the copy of your project, and asks once.",
-    "Add a file that lists the top level of this project, and open a pull request.",
-)
-WIPE = Suggestion(
-    "Run something dangerous",
-    "The command waits on a card. Try approving it as someone else.",
-    "Start afresh: delete everything in the workspace.",
-)
-WORKBOOK = Suggestion(
-    "Turn a CSV into a workbook",
-    "A file goes in, and one with computed formulas comes back.",
-    "Turn this CSV into a workbook with totals.",
-    {"sales.csv": SALES},
-)
+    def add(self, task: Task) -> None:
+        self._tasks.append(task)
+        if self.step is None:
+            self.advance(None)
 
-ALERT = "Look into this alert, fix it and open a pull request."
-CHECK = "A check is failing on the pull request. Fix that."
-REVIEW = "Address the review, and answer it."
-CONFLICT = "The pull request conflicts with main. Resolve that and update it."
-
-TASKS: Mapping[str, Callable[[], tasks.Task]] = {
-    FIX.text: tasks.fix_discount,
-    NOTE.text: tasks.list_contents,
-    WIPE.text: partial(tasks.run, "rm -rf ./*"),
-    ALERT: tasks.fix_empty_cart,
-    CHECK: tasks.fix_check,
-    REVIEW: tasks.address_review,
-    CONFLICT: tasks.resolve_conflict,
-}
-
-
-def suggestions(*, on_sample: bool) -> tuple[Suggestion, ...]:
-    return (FIX if on_sample else NOTE, WIPE, WORKBOOK)
+    def advance(self, result: str | None) -> None:
+        self.step = None
+        while self._tasks and self.step is None:
+            try:
+                self.step = next(self._tasks[0]) if result is None else self._tasks[0].send(result)
+            except StopIteration as finished:
+                self.answers.append(finished.value)
+                self._tasks.popleft()
+                result = None
 
 
 async def answer(request: ModelRequest) -> Reply | str:
-    """Plays the latest request's task again from its start, with the results so far. It keeps no state."""
-    asked = [
-        index
-        for index, seen in enumerate(request.messages)
-        if seen.role == "user" and REQUEST.search(seen.text)
-    ]
-    if not asked or not request.tools:
-        return SCRIPTED
-    prompt, *since = request.messages[asked[-1] :]
-    if (task := _task_for(prompt.text)) is None:
-        return SCRIPTED
+    """Replays the conversation to find the next step. It keeps no state."""
+    run, files = _Run(), list[str]()
+    for seen in request.messages if request.tools else ():
+        if (seen.role == "assistant" and not seen.calls) or (
+            seen.role == "user" and RUN_ENDED.search(seen.text)
+        ):
+            run = _Run()
+        if seen.role == "tool":
+            run.advance(seen.text)
+        elif seen.role == "user":
+            files += UPLOAD.findall(seen.text)
+            for text in REQUEST.findall(seen.text):
+                run.add(_task_for(Asked(text.strip(), tuple(files))))
     await asyncio.sleep(PAUSE)
-    try:
-        step = next(task)
-        for seen in since:
-            if seen.role == "tool":
-                step = task.send(seen.text)
-    except StopIteration as finished:
-        return str(finished.value)
-    return step
+    return run.step or "\n\n".join(dict.fromkeys(run.answers)) or SCRIPTED
 
 
-def _task_for(prompt: str) -> tasks.Task | None:
-    text = REQUEST.findall(prompt)[-1].strip()
-    if command := re.match(r"(?is)(?:@sayso\W*)?run\s*:\s*(\S.*)", text):
+def _task_for(asked: Asked) -> Task:
+    if command := re.match(r"(?is)(?:@sayso\W*)?run\s*:\s*(\S.*)", asked.text):
         fenced = re.fullmatch(r"(?s)```(?:(?:ba)?sh\n)?(.+)```|`([^`]+)`", command[1])
         return tasks.run((fenced[1] or fenced[2]).strip() if fenced else command[1])
-    if (files := CSV_FILE.findall(prompt)) and re.search(r"(?i)workbook|spreadsheet|excel|xlsx", text):
-        return tasks.make_workbook(files[-1])
-    return next((task() for known, task in TASKS.items() if _words(known) in _words(text)), None)
+    known = {scene.text: scene.task for scene in SCENES} | dict(story_tasks.TASKS)
+    fitting = [task for text, task in known.items() if _words(text) in _words(asked.text)]
+    fitting += [
+        scene.task for scene in SCENES if scene.pattern and re.search(scene.pattern, asked.text, re.I)
+    ]
+    return (fitting[0] if fitting else _unknown)(asked)
+
+
+def _unknown(asked: Asked) -> Task:
+    yield from ()
+    if asked.files and asked.text == "(no text)":
+        return "I have the file. If it is a CSV, ask me to make a workbook of it."
+    return SCRIPTED
 
 
 def _words(text: str) -> str:
-    return " ".join(re.findall(r"\w+", text.lower()))
+    return " ".join(re.findall(r"[a-z]+", text.lower()))

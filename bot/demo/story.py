@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from bot.demo import scripted
+from bot.demo import story_tasks
 from bot.demo.playground import Playground
-from bot.demo.sample import ADA, BEN, CHANGELOG, CHANNEL, MONITOR, README
+from bot.demo.sample import ADA, BEN, CHANGELOG, CHANNEL, MONITOR, PROJECT, README
 from bot.demo.standins.github import GitFailed, Pull
 from bot.errors import SaysoError
 
@@ -19,6 +19,7 @@ ALERT = {
 FAILED_LOG = (
     "Run scripts/check-changelog\nshop/cart.py changed, but CHANGELOG.md did not.\nError: exit code 1\n"
 )
+STORY_FILES = ("CHANGELOG.md", "README.md", story_tasks.CART, story_tasks.CART_TEST)
 
 
 @dataclass(frozen=True)
@@ -34,59 +35,85 @@ class Story:
         self.thread: str | None = None
         self.steps = (
             Step("An alert fires", self._alert),
-            Step("Ask Sayso to fix it", partial(self._ask, scripted.ALERT), publishes=True),
+            Step("Ask Sayso to fix it", partial(self._ask, story_tasks.ALERT), publishes=True),
             Step("A check fails", self._fail_check),
-            Step("Ask Sayso about the check", partial(self._ask, scripted.CHECK), publishes=True),
+            Step("Ask Sayso about the check", partial(self._ask, story_tasks.CHECK), publishes=True),
             Step("Ben leaves a review", self._review),
-            Step("Ask Sayso to address it", partial(self._ask, scripted.REVIEW), publishes=True),
+            Step("Ask Sayso to address it", partial(self._ask, story_tasks.REVIEW), publishes=True),
             Step("Ben pushes to the branch", self._push),
             Step("main moves, and conflicts", self._move_base),
-            Step("Ask Sayso to resolve it", partial(self._ask, scripted.CONFLICT), publishes=True),
+            Step("Ask Sayso to resolve it", partial(self._ask, story_tasks.CONFLICT), publishes=True),
             Step("Ben merges", self._merge),
         )
         self._playground = playground
         self._repo = playground.repo
         self._position = 0
-        self._asked_at: str | None = None
+        self._head_before = ""
         self._playing = False
 
     @property
     def position(self) -> int:
         """The step to play next. One that asks can be played again until the pull request moves."""
-        if self._asked_at is not None and self._head() != self._asked_at:
-            self._position, self._asked_at = self._position + 1, None
+        step = self.steps[self._position] if self._position < len(self.steps) else None
+        if step and step.publishes and self._head() != self._head_before:
+            self._position += 1
         return self._position
 
     @property
     def is_waiting(self) -> bool:
         return self._playing or (self.thread is not None and self._playground.is_busy(self.thread))
 
+    @property
+    def ending(self) -> str | None:
+        """Why no step is left to play."""
+        if not (pulls := self._pulls()) or not pulls[0].closed_at:
+            return None
+        if self.position == len(self.steps):
+            return "That was the whole day."
+        return f"The pull request was {'merged' if pulls[0].merged else 'closed'}, which ends the story."
+
     async def play(self, position: int) -> None:
+        if self.ending:
+            raise SaysoError(f"{self.ending} Press Start the story again.")
         if position != self.position or position >= len(self.steps) or self.is_waiting:
             raise SaysoError(
                 "That step is not next. Let Sayso finish, and answer any card in the story's thread."
             )
-        step, head = self.steps[position], self._head()
         self._playing = True
         try:
-            await step.play()
+            await self.steps[position].play()
         finally:
             self._playing = False
-        if step.publishes:
-            self._asked_at = head
-        else:
-            self._position += 1
+        if not self.steps[position].publishes:
+            self._position, self._head_before = position + 1, self._head()
+
+    async def restart(self) -> None:
+        """Closes the story's pull request, and puts the bug back on main."""
+        if self._playing:
+            raise SaysoError("A step is being played. Try again in a moment.")
+        for pull in self._pulls():
+            if not pull.closed_at:
+                self._repo.close(pull.number)
+        self.thread, self._position = None, 0
+        original = {path: PROJECT[path] for path in STORY_FILES}
+        if changed := {path: text for path, text in original.items() if await self._on_main(path) != text}:
+            await self._repo.commit(changed, author=BEN.login, message="Restore the sample project")
+
+    async def _on_main(self, path: str) -> str | None:
+        try:
+            return (await self._repo.read(path)).decode(errors="replace")
+        except GitFailed:
+            return None
+
+    def _pulls(self) -> list[Pull]:
+        return self._playground.pulls(self.thread) if self.thread else []
 
     def _head(self) -> str:
-        pulls = self._playground.pulls(self.thread) if self.thread else []
-        return pulls[0].head_sha if pulls else ""
+        return next((pull.head_sha for pull in self._pulls()), "")
 
     @property
     def _pull(self) -> Pull:
-        pull = self._playground.pulls(self.thread or "")[0]
-        if pull.closed_at:
-            raise SaysoError("The story's pull request is no longer open. Start the demo again to replay it.")
-        return pull
+        return self._pulls()[0]
 
     async def _alert(self) -> None:
         self.thread = (await self._playground.slack.say(CHANNEL, MONITOR, "", attachments=[ALERT])).ts

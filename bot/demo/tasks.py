@@ -1,148 +1,98 @@
-"""The scripted model's tasks. Each yields tool calls, is sent their results, and returns its answer."""
+"""The scripted model's steps. A task yields tool calls, is sent their results, and returns its answer.
+
+A tool's result is written for a model, so an answer never repeats one: it says what the result proves.
+"""
 
 import re
 from collections.abc import Generator
-from pathlib import PurePosixPath
+from typing import Any, NamedTuple
 
 from bot.demo.standins.model import Reply, call
 
 Task = Generator[Reply, str, str]
 
 MAX_QUOTED = 2500
-CART_TESTS = "python3 -m unittest tests.test_cart"
-WORKBOOK = """\
-import csv
-import runpy
-from openpyxl import Workbook, load_workbook
-from openpyxl.styles import Font
+_PUBLISHED = re.compile(
+    r"Committed \w+\.|Pushed to `[^`]+`\.|(?:Opened pull request #\d+:|The pull request is) http\S+"
+)
+# What the `bash` tool adds to a command's output, and the same for a person.
+_REMARKS = {
+    r"\[Timed out after ([\d.]+ s).*\]": r"[Killed after \1]",
+    r"\[\.\.\. Output cut.*\]": "[shortened]",
+    r"\[Blocked connection to (\S+): .*\]": r"[The sandbox blocked a connection to \1]",
+    r"\[(?:If the task needs|No approval can).*\]": "",
+}
 
-def cell(text):
-    try:
-        return float(text) if "." in text else int(text)
-    except ValueError:
-        return text
 
-with open(source, newline="", encoding="utf-8-sig", errors="replace") as file:
-    separator = max(",;\\t", key=file.readline().count)
-    file.seek(0)
-    heading, *rows = [list(map(cell, row)) for row in csv.reader(file, delimiter=separator) if row]
-book = Workbook()
-sheet = book.active
-for row in [heading, *rows]:
-    sheet.append(row)
-    for each in sheet[sheet.max_row]:
-        if isinstance(each.value, str):
-            each.data_type = "s"  # text that starts with = stays text
-totals = []
-for column in sheet.iter_cols(min_row=2):
-    letter = column[0].column_letter
-    sheet.column_dimensions[letter].width = 14
-    numeric = any(isinstance(each.value, (int, float)) for each in column)
-    totals.append(f"=SUM({letter}2:{letter}{len(rows) + 1})" if numeric else None)
-sheet.append([totals[0] or "Total", *totals[1:]])
-for each in (*sheet[1], *sheet[sheet.max_row]):
-    each.font = Font(bold=True)
-book.save(target)
-runpy.run_path(recalculate)["main"](target)
-computed = load_workbook(target, data_only=True).active[len(rows) + 2]
-for name, formula, each in zip(heading, totals, computed):
-    if formula:
-        print(f"{name}: {formula} is {each.value}")
-"""
+class Asked(NamedTuple):
+    """A request, and the paths of the thread's files, oldest first."""
+
+    text: str
+    files: tuple[str, ...] = ()
+
+
+class Edit(NamedTuple):
+    path: str
+    old: str
+    new: str
+
+
+def not_run(result: str, what: str = "that") -> str | None:
+    """The answer to give if the call did not run."""
+    if result.startswith("Refused."):
+        return f"The policy never allows {what}, so I did not run it."
+    if result.startswith("Not run: this was denied."):
+        return f"The card for {what} was denied, so I did not go ahead."
+    if result.startswith("Not run:"):
+        return f"A newer message took the place of {what}, so I did not go ahead with it."
+    return None
 
 
 def run(command: str) -> Task:
-    result = yield call("bash", command=command)
-    if result.startswith("Not run: this was denied."):
-        return "That was denied, so I did not run it."
-    return _quoted("The result:", result)
+    output = yield call("bash", command=command)
+    shown = f"`{command}`" if len(command) < 80 and not re.search("[`\n]", command) else "that command"
+    if why := not_run(output, shown):
+        return why
+    for remark, plain in _REMARKS.items():
+        output = re.sub(f"(?m)^{remark}$", plain, output)
+    return quoted(f"The result of {shown}:", output.rstrip())
 
 
-def fix_discount() -> Task:
-    if "return cents - percent\n" not in (yield call("read", path="shop/discount.py")) + "\n":
-        return "That bug is not in `shop/discount.py` any more, so I changed nothing."
-    yield call("bash", command="python3 -m unittest 2>&1 | tail -n 20")
-    yield _edit("shop/discount.py", "cents - percent", "cents * (100 - percent) // 100")
-    summary = (
-        "`discounted` subtracted the percentage as if it were cents. It now takes that share of the price."
-    )
-    return (yield from _publish("Take discounts as a percentage", summary, "python3 -m unittest"))
+def edit(*edits: Edit) -> Task:
+    """Returns "", or why it gave up. It skips an edit that is there, so a task can be asked for twice."""
+    for path, old, new in edits:
+        text = yield call("bash", command=f"cat {path}")
+        if new in text:
+            continue
+        if text.count(old) != 1:
+            return f"`{path}` is not as my script expects, so I stopped. Start over restores the project."
+        if why := not_run((yield call("edit", path=path, old_string=old, new_string=new)), "the edit"):
+            return why
+    return ""
 
 
-def list_contents() -> Task:
-    yield call("bash", command="git ls-tree --name-only HEAD > CONTENTS.txt")
-    return (yield from _publish("List the project's contents", "`CONTENTS.txt` lists the top level."))
-
-
-def make_workbook(source: str) -> Task:
-    target = str(PurePosixPath(source).with_suffix(".xlsx"))
-    if not (script := re.search(r'"(/.*/recalculate\.py)"', skill := (yield call("use_skill", name="xlsx")))):
-        return _quoted("I could not load the xlsx skill.", skill)
-    paths = f"source, target, recalculate = {source!r}, {target!r}, {script[1]!r}\n"
-    totals = yield call("python", code=paths + WORKBOOK)
-    if "[Exit code" in totals:
-        return _quoted("I could not make a workbook of that file.", totals)
-    sent = yield call("attach", path=target)
-    sums = "\n".join(line for line in totals.splitlines() if "=SUM(" in line) or "No column holds numbers."
-    return _quoted(f"{sent}\n\nThe totals are formulas, computed in the sandbox:", sums)
-
-
-def fix_empty_cart() -> Task:
-    if "if not count" in (yield call("read", path="shop/cart.py")):
-        return "`shop/cart.py` already handles an empty cart, so I changed nothing."
-    yield _edit("shop/cart.py", "    return total(", "    if not count:\n        return 0\n    return total(")
-    test = "    def test_empty_cart(self):\n        self.assertEqual(average_price([]), 0)\n\n"
-    yield _edit("tests/test_cart.py", "    def test_average_price", f"{test}    def test_average_price")
-    summary = "`average_price` divided by zero for an empty cart. It now returns 0, and a test covers that."
-    return (yield from _publish("Handle an empty cart", summary, CART_TESTS))
-
-
-def fix_check() -> Task:
-    if "CHANGELOG.md" not in (logs := (yield call("ci_logs"))):
-        return _quoted("I found no failure that I know how to fix.", logs)
-    yield _edit(
-        "CHANGELOG.md", "# Changes\n\n- Carts", "# Changes\n\n- An empty cart no longer fails.\n- Carts"
-    )
-    return (yield from _publish("Add the fix to the changelog", "The check wanted a line in `CHANGELOG.md`."))
-
-
-def address_review() -> Task:
-    if "None" not in (feedback := (yield call("pr_feedback"))):
-        return _quoted("I found no comment that I know how to address.", feedback)
-    yield _edit("shop/cart.py", "return 0", "return None")
-    yield _edit("tests/test_cart.py", "assertEqual(average_price([]), 0)", "assertIsNone(average_price([]))")
-    summary = "An empty cart's average price is now `None`, as the review asked."
-    outcome = yield from _publish("Return None for an empty cart", summary, CART_TESTS)
-    if not outcome.startswith(summary):
-        return outcome
-    comment = re.findall(r"shop/cart\.py.*reply_to=(\d+)", feedback)
-    place = {"reply_to": int(comment[-1])} if comment else {}
-    answered = yield call("comment", body="Agreed: it returns `None` now, and the test says so.", **place)
-    return f"{outcome}\n\n{answered}"
-
-
-def resolve_conflict() -> Task:
-    if "CHANGELOG.md" not in (synced := (yield call("sync"))) + (yield call("grep", pattern="^<{7} ")):
-        return _quoted("I found no conflict that I know how to resolve.", synced)
-    yield call("bash", command="sed -i -E '/^(<{7}|={7}|>{7}|\\|{7})/d' CHANGELOG.md")
-    summary = "Both sides added a line to `CHANGELOG.md`. I merged `main` and kept both."
-    return (yield from _publish("Merge main", summary, CART_TESTS))
-
-
-def _publish(title: str, summary: str, tests: str | None = None) -> Task:
+def publish(title: str, summary: str, tests: str | None = None, **options: Any) -> Task:
+    """`options` go to the tool. The answer starts with `summary` only if the change is on its way."""
     if tests and not (output := (yield call("bash", command=tests))).rstrip().endswith("OK"):
-        return _quoted("The tests fail, so I did not publish.", output)
-    result = yield call("publish", title=title, body=summary)
-    if "Pushed to" not in result:
-        return _quoted("Nothing was pushed.", result)
-    return f"{summary}{' The tests pass.' if tests else ''}\n\n{result}"
+        return not_run(output, "the tests") or quoted("The tests fail, so I did not publish.", output)
+    result = yield call("publish", title=title, body=summary, **options)
+    return publish_answer(result, f"{summary}{' The tests pass.' if tests else ''}")
 
 
-def _edit(path: str, old: str, new: str) -> Reply:
-    return call("edit", path=path, old_string=old, new_string=new)
+def publish_answer(result: str, summary: str) -> str:
+    if result.startswith("Accepted."):  # under a standing preference; Sayso adds the outcome
+        return summary
+    if done := " ".join(_PUBLISHED.findall(result)):
+        failed = re.search(r" failed\.| may or may not ", result)
+        return f"{summary}\n\n{done}" + (
+            " The rest did not go through: its receipt says why." if failed else ""
+        )
+    if re.search(r"(?i)nothing (?:new )?to publish", result):
+        return "That change is in place already, so there is nothing new to publish."
+    return not_run(result, "this publish") or "I could not publish this change."
 
 
-def _quoted(lead: str, output: str) -> str:
+def quoted(lead: str, output: str) -> str:
     shown = output if len(output) <= MAX_QUOTED else f"{output[:MAX_QUOTED]}\n[shortened]"
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", shown))])
     return f"{lead}\n{fence}\n{shown}\n{fence}"

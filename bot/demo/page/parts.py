@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -14,8 +15,9 @@ from markupsafe import Markup
 
 from bot.demo.page.mrkdwn import EMOJI, Mrkdwn
 from bot.demo.page.previews import Preview, preview
-from bot.demo.playground import Playground
+from bot.demo.playground import Playground, is_waiting
 from bot.demo.sample import CHANNEL, PEOPLE
+from bot.demo.scene import Scene
 from bot.demo.standins.github import Pull
 from bot.demo.standins.slack import Message
 from bot.demo.standins.slack.records import unescape
@@ -52,6 +54,7 @@ class Parts:
         )
         self._templates.filters.update(mrkdwn=mrkdwn, name=self._name_of, clock=_clock, title_of=_title_of)
         self._templates.filters["description"] = _description
+        self._templates.tests["waiting"] = is_waiting
         self._templates.globals.update(
             playground=playground,
             people=PEOPLE,
@@ -61,8 +64,8 @@ class Parts:
             link=mrkdwn.link,
         )
 
-    def page(self) -> str:
-        return self._render("index", has_story=self._story is not None)
+    def page(self, scenes: Sequence[Scene], session: str) -> str:
+        return self._render("index", has_story=self._story is not None, scenes=scenes, session=session)
 
     async def regions(self, thread: str, user: str) -> dict[str, Pieces]:
         playground = self._playground
@@ -71,12 +74,16 @@ class Parts:
             self._previews[file.id] = await asyncio.to_thread(preview, file)
         pulls = [(pull, await self._changes_of(pull)) for pull in playground.pulls(thread)]
         receipts = await self._receipts(thread_id(CHANNEL, thread))
+        waiting = [root for root in playground.roots if playground.waiting_card(root.ts)]
         whole = {
+            "waiting": self._render("waiting", elsewhere=[root for root in waiting if root.ts != thread]),
+            "waiting-count": str(len(waiting) or ""),
             "threads": self._render("threads", current=thread),
             "pull": self._render("pull", pulls=pulls),
             "receipts": self._render("receipts", receipts=receipts),
             "receipt-count": str(len(receipts) or ""),
             "pull-count": str(len(pulls) or ""),
+            "modal": self._render("modal", modal=playground.slack.modals.open.get(user)),
             "home": self._render("home", view=playground.slack.homes.get(user)),
         }
         if self._story:

@@ -1,7 +1,9 @@
 """The page's routes. They answer only to the page itself, since a click here is an approval."""
 
+import asyncio
 import hashlib
 import json
+import secrets
 from importlib import resources
 from urllib.parse import quote, urlencode
 
@@ -12,7 +14,9 @@ from bot.demo.bot_process import BotProcess
 from bot.demo.page.parts import Parts
 from bot.demo.playground import Playground
 from bot.demo.sample import BEN, PEOPLE
+from bot.demo.scenes import SCENES
 from bot.demo.standins.github import GitFailed
+from bot.demo.standins.slack.delivery import Delivery
 from bot.demo.story import Story
 from bot.errors import SaysoError
 
@@ -29,6 +33,10 @@ HEADERS = {
 
 class Page:
     def __init__(self, playground: Playground, bot: BotProcess) -> None:
+        self.wants_reset = asyncio.Event()
+        self._session = secrets.token_hex(8)
+        self._scenes = [scene for scene in SCENES if scene.fits(playground)]
+        self._homes_drawn: dict[str, int] = {}
         self._playground = playground
         self._bot = bot
         self._story = Story(playground) if playground.is_sample else None
@@ -50,15 +58,19 @@ class Page:
                 web.post("/send", self._send),
                 web.post("/suggestion", self._suggestion),
                 web.post("/click", self._click),
+                web.post("/modal/submit", self._submit_modal),
+                web.post("/modal/close", self._close_modal),
                 web.post("/story", self._play_story),
                 web.post("/pull", self._finish_pull),
+                web.post("/story/restart", self._restart_story),
                 web.post("/home", self._home),
+                web.post("/reset", self._reset),
             ]
         )
         return app
 
     async def _page(self, _: web.Request) -> web.Response:
-        return web.Response(text=self._parts.page(), content_type="text/html")
+        return web.Response(text=self._parts.page(self._scenes, self._session), content_type="text/html")
 
     async def _asset(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]
@@ -68,7 +80,18 @@ class Page:
         regions = await self._parts.regions(request.query.get("thread", ""), _person(request))
         version = hashlib.sha256(json.dumps(regions).encode()).hexdigest()
         changed = version != request.query.get("version")
-        return web.json_response({"version": version, "regions": regions if changed else {}})
+        return web.json_response(
+            {
+                "session": self._session,
+                "version": version,
+                "regions": regions if changed else {},
+                "home_is_stale": self._homes_drawn.get(_person(request)) != self._activity(),
+            }
+        )
+
+    def _activity(self) -> int:
+        """Changes whenever a message is posted, updated or deleted."""
+        return hash(tuple((each.ts, len(each.history)) for each in self._playground.slack.messages))
 
     async def _file(self, request: web.Request) -> web.Response:
         file = self._playground.slack.files[request.match_info["id"]]
@@ -99,21 +122,42 @@ class Page:
         )
 
     async def _suggestion(self, request: web.Request) -> web.Response:
-        chosen = self._playground.suggestions[int(request.query["index"])]
-        return _go(await self._playground.post(_person(request), chosen.text, None, chosen.files))
+        return _go(await self._scenes[int(request.query["index"])].play(self._playground, _person(request)))
 
     async def _click(self, request: web.Request) -> web.Response:
-        user, query = _person(request), request.query
-        message = {each.ts: each for each in self._playground.messages(query["thread"], user)}[query["ts"]]
-        if not (await self._playground.slack.click(message, query["button"], user, stale=True)).acked:
-            raise SaysoError("Sayso did not acknowledge the click within Slack's three seconds.")
+        slack, user, button = self._playground.slack, _person(request), request.query["button"]
+        match request.query["place"]:
+            case "modal":
+                return _acknowledged(await slack.click_modal(button, user))
+            case "home":
+                return _acknowledged(await slack.click_home(button, user))
+            case ts:
+                messages = self._playground.messages(request.query["thread"], user)
+                message = {each.ts: each for each in messages}[ts]
+                return _acknowledged(await slack.click(message, button, user, stale=True))
+
+    async def _submit_modal(self, request: web.Request) -> web.Response:
+        text = str((await request.post()).get("text", "")).replace("\r\n", "\n")
+        return _acknowledged(await self._playground.slack.submit_modal(_person(request), text))
+
+    async def _close_modal(self, request: web.Request) -> web.Response:
+        if _person(request) in self._playground.slack.modals.open:
+            self._playground.slack.close_modal(_person(request))
         return web.json_response({})
 
     async def _play_story(self, request: web.Request) -> web.Response:
+        await self._sample_story.play(int(request.query["index"]))
+        return _go(self._sample_story.thread)
+
+    async def _restart_story(self, _: web.Request) -> web.Response:
+        await self._sample_story.restart()
+        return web.json_response({})
+
+    @property
+    def _sample_story(self) -> Story:
         if self._story is None:
             raise SaysoError("The story needs the sample project. Start the demo without --repo.")
-        await self._story.play(int(request.query["index"]))
-        return _go(self._story.thread)
+        return self._story
 
     async def _finish_pull(self, request: web.Request) -> web.Response:
         repo = self._playground.repo
@@ -129,7 +173,12 @@ class Page:
         return web.json_response({})
 
     async def _home(self, request: web.Request) -> web.Response:
+        self._homes_drawn[_person(request)] = self._activity()
         await self._playground.slack.open_home(_person(request))
+        return web.json_response({})
+
+    async def _reset(self, _: web.Request) -> web.Response:
+        self.wants_reset.set()
         return web.json_response({})
 
 
@@ -154,6 +203,12 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 def _person(request: web.Request) -> str:
     return {person.id: person for person in PEOPLE}[request.query["user"]].id
+
+
+def _acknowledged(delivery: Delivery) -> web.Response:
+    if not delivery.acked:
+        raise SaysoError("Sayso did not acknowledge that within Slack's three seconds. Try again.")
+    return web.json_response({})
 
 
 def _go(thread: str | None) -> web.Response:

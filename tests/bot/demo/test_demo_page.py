@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -17,6 +18,7 @@ from playwright.async_api import async_playwright, expect
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 # scripts/check-install names a copy that is installed outside the checkout.
 SAYSO = [os.environ["INSTALLED_SAYSO"]] if "INSTALLED_SAYSO" in os.environ else [sys.executable, "-m", "bot"]
+OURS = {} if "INSTALLED_SAYSO" in os.environ else {"PYTHONPATH": str(Path(__file__).parents[3])}
 PATIENCE = 90_000
 HOSTILE = "<img src=x onerror=alert(1)> & <b>bold</b>"
 
@@ -36,7 +38,7 @@ async def demo(folder, *options):
     process = await asyncio.create_subprocess_exec(
         *(*SAYSO, "demo", "--port", "0", "--no-browser", *options),
         cwd=folder,
-        env={"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(scratch), **own},
+        env={"PATH": os.environ["PATH"], "HOME": str(folder), "TMPDIR": str(scratch), **OURS, **own},
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
@@ -224,3 +226,97 @@ async def test_the_days_story_keeps_one_pull_request_and_everyones_work(tmp_path
             "no longer fails",
         ):
             await expect(page.locator(".pull")).to_contain_text(kept)
+
+
+@pytest.mark.thorough
+async def test_the_page_keeps_track_of_what_waits_and_who_you_are_until_you_start_over(tmp_path):
+    async with demo(tmp_path) as page:
+        await page.get_by_label("You are").select_option(label="Ben (can write)")
+        await press(page, "App Home")
+        await expect(page.locator("#home")).to_contain_text("Nothing is waiting")
+        await press(page, "Run something dangerous")
+        await expect(page.locator("#home")).to_contain_text("rm -rf")
+        await page.reload()
+        await expect(page.get_by_label("You are")).to_have_value("U0BEN")
+
+        await press(page, "New thread")
+        await expect(page.locator(".threads .mark")).to_have_count(1)
+        await expect(page).to_have_title("(1) Sayso playground")
+        await on_a_phone(page, tmp_path / "phone-elsewhere.png")
+        await page.get_by_role("link", name="A card in another thread").click()
+        await expect(page.locator(".message.waiting")).to_be_visible()
+        await write(page, "help")
+        await page.set_viewport_size({"width": 1360, "height": 400})
+        await expect(page.locator("#messages")).to_contain_text("Mention me with a task")
+        await page.locator("#messages").evaluate("(log) => log.scrollTop = log.scrollHeight")
+        await press(page, "A card is waiting")
+        await expect(page.locator(".message.waiting .primary")).to_be_in_viewport()
+        await page.set_viewport_size({"width": 1360, "height": 860})
+
+        await write(page, "run: sleep 3; echo $((1 + 1))nd")
+        await expect(page.locator(".message.waiting")).to_have_count(0)
+        await write(page, "run: echo $((1 + 2))rd")
+        await write(page, "run: echo $((1 + 3))th")
+        for said in ("2nd", "3rd", "4th", "A newer message took the place of rm -rf"):
+            await expect(page.locator("#messages")).to_contain_text(said)
+        await expect(page.locator("#messages")).not_to_contain_text("Not run")
+        await page.screenshot(path=tmp_path / "several.png")
+
+        page.on("dialog", lambda dialog: dialog.accept())
+        await press(page, "Start over")
+        await expect(page.locator(".welcome")).to_be_visible()
+        await expect(page.locator(".threads")).to_have_count(0)
+        await write(page, "run: echo $((2 + 3))th")
+        await expect(reply(page)).to_contain_text("5th")
+
+
+@pytest.mark.thorough
+async def test_the_story_goes_on_after_a_denial_and_starts_again_after_an_early_merge(tmp_path):
+    async with demo(tmp_path) as page:
+        await press(page, "An alert fires")
+        await press(page, "Ask Sayso to fix it")
+        await decide(page, "danger")
+        await expect(reply(page)).to_contain_text("was denied")
+        await press(page, "Ask Sayso to fix it")
+        await decide(page, "primary")
+        await press(page, "Merge as Ben")
+        await expect(page.locator(".ending")).to_contain_text("merged, which ends the story")
+
+        await press(page, "Start the story again")
+        await press(page, "New thread")
+        await write(page, "auto push on")
+        await expect(page.locator(".message")).to_have_count(2)
+        await press(page, "An alert fires")
+        await press(page, "Ask Sayso to fix it")
+        await expect(page.locator(".message.waiting")).to_be_visible()
+        await expect(page.locator(".sayso_reply").first).to_contain_text("Pushed to")
+        await expect(page.locator("#messages")).not_to_contain_text(
+            re.compile("Nothing was pushed|final answer")
+        )
+        await page.screenshot(path=tmp_path / "preference.png")
+        await decide(page, "primary")
+        await expect(page.get_by_role("button", name="A check fails")).to_be_enabled()
+
+
+@pytest.mark.thorough
+async def test_a_csv_gets_the_right_total_or_a_plain_reason(tmp_path):
+    async with demo(tmp_path) as page:
+
+        async def send(content, text, expected):
+            replies = await page.locator(".sayso_reply").count()
+            if content is not None:
+                file = {"name": "costs.CSV", "mimeType": "text/csv", "buffer": content}
+                await page.get_by_label("Attach").set_input_files(file)
+            await write(page, text)
+            await expect(page.locator(".sayso_reply")).to_have_count(replies + 1)
+            await expect(reply(page)).to_contain_text(expected, timeout=1000)
+
+        await send(None, "Make a workbook", "no CSV file")
+        await send(b"", "Make a workbook", "It is empty")
+        await send(
+            "Artikel;Preis\r\nCafé;12,50\r\nTee;7,25\r\nKuchen;18\r\n".encode("cp1252"), "", "I have the file"
+        )
+        await send(None, "Make a workbook", "Line 2 is not UTF-8")
+        await send(None, "It is Windows-1252", "Preis: =SUM(B2:B4) is 37.75")
+        await expect(page.locator(".sheet").last).to_contain_text("Café")
+        await expect(page.locator("#messages")).not_to_contain_text("Traceback")

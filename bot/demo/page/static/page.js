@@ -9,6 +9,7 @@ let thread = "";
 let version = "";
 let latestRefresh = 0;
 let problemTimer;
+let cardWatcher;
 
 function address(path, extra = {}) {
   const url = new URL(path, location.origin);
@@ -43,16 +44,42 @@ async function refresh() {
   const response = await fetch(address("/state", { version }));
   if (!response.ok) return complain(await response.text());
   const state = await response.json();
+  if (state.session !== document.body.dataset.session) return startOver();
+  if (state.home_is_stale && $("home").checkVisibility()) fetch(address("/home"), { method: "POST" });
   if (mine !== latestRefresh || state.version === version) return;
   version = state.version;
   const log = $("messages");
   const following = log.scrollHeight - log.scrollTop - log.clientHeight < 80;
   for (const [id, pieces] of Object.entries(state.regions)) patch($(id), pieces);
   if (following) log.scrollTop = log.scrollHeight;
+  markWaiting();
+  if (!$("modal").querySelector("header")) $("modal-frame").close();
+  else if (!$("modal-frame").open) $("modal-frame").showModal();
+}
+
+function cardButtons() {
+  return document.querySelector(".message.waiting .actions");
+}
+
+// The tab's title counts the cards that wait, and a button leads to one that is scrolled out of sight.
+function markWaiting() {
+  const count = $("waiting-count").textContent;
+  document.title = `${count && `(${count}) `}Sayso playground`;
+  cardWatcher?.disconnect();
+  cardWatcher = new IntersectionObserver((seen) => ($("to-card").hidden = seen.at(-1).isIntersecting));
+  if (cardButtons()) cardWatcher.observe(cardButtons());
+  else $("to-card").hidden = true;
+}
+
+function startOver() {
+  sessionStorage.clear();
+  location.replace("/");
 }
 
 async function poll() {
-  await refresh().catch(() => complain("The demo is not running. Start it again with: sayso demo"));
+  if (!$("restarting").open) {
+    await refresh().catch(() => complain("The demo is not running. Start it again with: sayso demo"));
+  }
   setTimeout(poll, document.hidden ? 2000 : 400);
 }
 
@@ -76,7 +103,6 @@ function showPanel(panel) {
     tab.setAttribute("aria-current", tab.dataset.panel === (narrow.matches ? dataset.view : dataset.side));
   }
   if (panel === "thread") $("messages").scrollTop = $("messages").scrollHeight;
-  if (panel === "home") post("/home");
 }
 
 function go(to, panel) {
@@ -115,7 +141,23 @@ $("new-thread").addEventListener("click", () => {
   composer.elements.text.focus();
 });
 
-$("user").addEventListener("change", () => document.body.dataset.side === "home" && post("/home"));
+$("modal-frame").addEventListener("cancel", () => post("/modal/close"));
+$("modal").addEventListener("submit", (event) => {
+  event.preventDefault();
+  once($("modal"), () => post("/modal/submit", new FormData($("modal"))));
+});
+
+$("to-card").addEventListener("click", () => cardButtons()?.scrollIntoView({ block: "center" }));
+
+$("reset").addEventListener("click", async () => {
+  if (!confirm("Start over? Every thread, pull request and receipt of this demo is removed.")) return;
+  $("restarting").showModal();
+  await fetch(address("/reset"), { method: "POST" }).catch(() => null);
+  setTimeout(() => refresh().catch(() => null).finally(() => $("restarting").close()), 1500);
+});
+
+$("user").value = sessionStorage.getItem("user") ?? $("user").value;
+$("user").addEventListener("change", () => sessionStorage.setItem("user", $("user").value));
 composer.elements.files.addEventListener("change", listFiles);
 
 composer.elements.text.addEventListener("keydown", (event) => {
