@@ -7,18 +7,18 @@ from github_ops.writes.comments import comment, delete_comment, review
 from github_ops.writes.issues import close_issue, create_issue
 from github_ops.writes.publishing import open_pull_request, push
 from github_ops.writes.pull_requests import (
-    add_labels,
-    add_reviewers,
+    add_label,
+    add_reviewer,
     edit_pull_request,
     remove_label,
-    remove_reviewers,
+    remove_reviewer,
     set_draft,
 )
 from github_ops.writes.workflow_runs import rerun_failed_jobs
 
 __all__ = [
-    "add_labels",
-    "add_reviewers",
+    "add_label",
+    "add_reviewer",
     "close_issue",
     "comment",
     "create_issue",
@@ -27,7 +27,7 @@ __all__ = [
     "open_pull_request",
     "push",
     "remove_label",
-    "remove_reviewers",
+    "remove_reviewer",
     "rerun_failed_jobs",
     "review",
     "set_draft",

@@ -1,6 +1,5 @@
 """Changing a pull request that exists. Each function is one request, so none can half happen."""
 
-from collections.abc import Sequence
 from typing import Literal
 from urllib.parse import quote
 
@@ -23,8 +22,8 @@ async def set_draft(token: Token, node_id: str, draft: bool) -> None:
     graphql.data_of(await token.api.write(graphql.url(token.api), token, request))
 
 
-async def add_labels(token: Token, number: int, labels: Sequence[str]) -> None:
-    await send(token, "POST", f"/issues/{number:d}/labels", {"labels": list(labels)})
+async def add_label(token: Token, number: int, label: str) -> None:
+    await send(token, "POST", f"/issues/{number:d}/labels", {"labels": [label]})
 
 
 async def remove_label(token: Token, number: int, label: str) -> None:
@@ -32,17 +31,15 @@ async def remove_label(token: Token, number: int, label: str) -> None:
     await send(token, "DELETE", f"/issues/{number:d}/labels/{quote(label, safe='').replace('.', '%2E')}")
 
 
-async def add_reviewers(token: Token, number: int, reviewers: Sequence[str]) -> None:
-    """`reviewers` are logins, and teams as org/slug."""
-    await send(token, "POST", f"/pulls/{number:d}/requested_reviewers", _people_and_teams(reviewers))
+async def add_reviewer(token: Token, number: int, reviewer: str) -> None:
+    """`reviewer` is a login, or a team as org/slug."""
+    await send(token, "POST", f"/pulls/{number:d}/requested_reviewers", _person_or_team(reviewer))
 
 
-async def remove_reviewers(token: Token, number: int, reviewers: Sequence[str]) -> None:
-    await send(token, "DELETE", f"/pulls/{number:d}/requested_reviewers", _people_and_teams(reviewers))
+async def remove_reviewer(token: Token, number: int, reviewer: str) -> None:
+    await send(token, "DELETE", f"/pulls/{number:d}/requested_reviewers", _person_or_team(reviewer))
 
 
-def _people_and_teams(reviewers: Sequence[str]) -> dict[str, list[str]]:
-    return {
-        "reviewers": [name for name in reviewers if "/" not in name],
-        "team_reviewers": [name.partition("/")[2] for name in reviewers if "/" in name],
-    }
+def _person_or_team(reviewer: str) -> dict[str, list[str]]:
+    _, _, team = reviewer.partition("/")
+    return {"reviewers": [], "team_reviewers": [team]} if team else {"reviewers": [reviewer]}

@@ -50,7 +50,7 @@ async def add_labels(request: Request) -> web.Response:
         if label.lower() not in map(str.lower, pull.labels):
             pull.labels.append(label)
             note_event(request.state, pull, "labeled", label)
-    note_edit(request, repo, pull, {"add_labels": request.body["labels"]})
+    note_edit(request, repo, pull, {"add_label": ",".join(request.body["labels"])})
     return web.json_response([label_json(repo, name) for name in pull.labels])
 
 
@@ -80,7 +80,7 @@ async def add_reviewers(request: Request) -> web.Response:
         if name not in pull.reviewers:
             pull.reviewers.append(name)
             note_event(request.state, pull, "review_requested", name)
-    note_edit(request, repo, pull, {"add_reviewers": _reviewers(request, repo)})
+    note_edit(request, repo, pull, {"add_reviewer": ",".join(_reviewers(request, repo))})
     return web.json_response(pull_json(request.state, repo, pull), status=201)
 
 
@@ -90,7 +90,7 @@ async def remove_reviewers(request: Request) -> web.Response:
         if name in pull.reviewers:
             pull.reviewers.remove(name)
             note_event(request.state, pull, "review_request_removed", name)
-    note_edit(request, repo, pull, {"remove_reviewers": _reviewers(request, repo)})
+    note_edit(request, repo, pull, {"remove_reviewer": ",".join(_reviewers(request, repo))})
     return web.json_response(pull_json(request.state, repo, pull))
 
 
