@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from github_ops.app import GitHubApp
-from github_ops.errors import NotFound
 from github_ops.names import check_branch, check_object_id
 from github_ops.reads import Reads
 from github_ops.tokens import Operation
@@ -24,11 +23,9 @@ class Branch:
 
 
 async def find_branch(app: GitHubApp, repo: str, name: str) -> Branch | None:
-    async with app.token(repo, Operation.READ_CONTENTS) as token:
-        try:
-            item = await token.api.get(f"/repos/{repo}/branches/{quote(check_branch(name))}", token.secret)
-        except NotFound:
-            return None
+    token = await app.read_token(repo, Operation.READ_CONTENTS)
+    if (item := await token.find(f"/branches/{quote(check_branch(name))}")) is None:
+        return None
     commit, protected = item["commit"], item["protected"]
     author = (commit.get("author") or {}).get("login") or (commit["commit"].get("author") or {}).get("name")
     # Any ruleset makes a branch `protected`, even one that only forbids force-pushes.

@@ -30,17 +30,16 @@ async def own_edits(app: GitHubApp, repo: str, subject: Issue | PullRequest) -> 
     """Oldest first."""
     identity = await app.identity()
     operation = Operation.READ_ISSUES if isinstance(subject, Issue) else Operation.READ_PULL_REQUESTS
-    edits = []
-    async with app.token(repo, operation) as token:
-        async for item in token.api.pages(f"/repos/{repo}/issues/{subject.number:d}/events", token.secret):
-            if (item.get("actor") or {}).get("login") == identity.login and (change := _change(repo, item)):
-                edits.append(Edit(*change, datetime.fromisoformat(item["created_at"])))
-        if isinstance(subject, PullRequest):
-            edits += [
-                Edit("body", version["diff"] or "", datetime.fromisoformat(version["editedAt"]))
-                for version in reversed((await _versions(token, subject))[:-1])
-                if version["editor"] == {"__typename": "Bot", "login": identity.slug}
-            ]
+    token, edits = await app.read_token(repo, operation), []
+    async for item in token.pages(f"/issues/{subject.number:d}/events"):
+        if (item.get("actor") or {}).get("login") == identity.login and (change := _change(repo, item)):
+            edits.append(Edit(*change, datetime.fromisoformat(item["created_at"])))
+    if isinstance(subject, PullRequest):
+        edits += [
+            Edit("body", version["diff"] or "", datetime.fromisoformat(version["editedAt"]))
+            for version in reversed((await _versions(token, subject))[:-1])
+            if version["editor"] == {"__typename": "Bot", "login": identity.slug}
+        ]
     return sorted(edits, key=lambda edit: edit.at)
 
 
@@ -49,7 +48,7 @@ async def _versions(token: Token, pull: PullRequest) -> list[Mapping[str, Any]]:
     versions, after = [], None
     while True:
         request = {"query": _BODY_EDITS, "variables": {"id": pull.node_id, "after": after}}
-        answer = graphql.data_of(await token.api.post(graphql.url(token.api), token.secret, request))
+        answer = graphql.data_of(await token.api.post(graphql.url(token.api), token, request))
         page = answer["node"]["userContentEdits"]
         versions += page["nodes"]
         if not page["pageInfo"]["hasNextPage"]:

@@ -28,10 +28,11 @@ class Images:
         if not _HAS_IMAGE.search((comment or subject).body):
             return []
         operation = Operation.READ_ISSUES if isinstance(subject, Issue) else Operation.READ_PULL_REQUESTS
-        async with self._app.token(repo, operation) as token:
-            accept = {"Accept": "application/vnd.github.full+json"}
-            path = f"/repos/{repo}{_path(subject, comment)}"
-            answer = await token.api.repeatable("GET", path, token.secret, headers=accept)
+        token = await self._app.read_token(repo, operation)
+        accept = {"Accept": "application/vnd.github.full+json"}
+        answer = await token.api.repeatable(
+            "GET", f"/repos/{repo}{_path(subject, comment)}", token, headers=accept
+        )
         soup = BeautifulSoup(answer.json().get("body_html") or "", "html.parser")
         sources = dict.fromkeys(str(image["src"]) for image in soup.select("img[src]"))
         return [source for source in sources if self._is_upload(source)]

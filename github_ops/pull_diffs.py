@@ -63,9 +63,8 @@ class ChangedFile:
 
 async def changed_files(app: GitHubApp, repo: str, number: int) -> list[ChangedFile]:
     """GitHub lists 3,000 at most."""
-    async with app.token(repo, Operation.READ_PULL_REQUESTS) as token:
-        listed = token.api.pages(f"/repos/{repo}/pulls/{number:d}/files", token.secret)
-        return [ChangedFile.parse(item) async for item in listed]
+    token = await app.read_token(repo, Operation.READ_PULL_REQUESTS)
+    return [ChangedFile.parse(item) async for item in token.pages(f"/pulls/{number:d}/files")]
 
 
 def find_file(files: Sequence[ChangedFile], path: str) -> ChangedFile:

@@ -73,7 +73,7 @@ class WorkflowRuns:
     async def _list(self, repo: str, **query: str) -> list[Mapping[str, Any]]:
         runs = []
         token = await self._app.read_token(repo, Operation.READ_LOGS)
-        async for item in token.api.pages(f"/repos/{repo}/actions/runs", token, "workflow_runs", **query):
+        async for item in token.pages("/actions/runs", "workflow_runs", **query):
             runs.append(item)
             if len(runs) == 1000:
                 break
