@@ -1,4 +1,4 @@
-"""Building the bot, running it, and draining it. Every collaborator is made here."""
+"""Building the bot, running it, and draining it. Each part is built here, and given only what it uses."""
 
 import asyncio
 import contextlib
@@ -9,45 +9,45 @@ from functools import partial
 
 import structlog
 
-from bot.access import Access
+from agent.models import Model
+from bot.chat.outbox import Outbox
+from bot.chat.progress import LiveUpdates
+from bot.chat.service import Chat
 from bot.config import PolicyFile, Settings
-from bot.engine.dispatch import Dispatcher
 from bot.engine.fence import Fence
-from bot.engine.home import own_home
-from bot.engine.housekeeping import Housekeeping
-from bot.engine.queues import DurableQueues
+from bot.engine.jobs import Jobs
+from bot.engine.queues import Queues
+from bot.engine.routines import Routine, Routines
 from bot.engine.workers import Fleet
-from bot.gate import Approvals, Gate, Journal
-from bot.inbox.attend import Attend
-from bot.inbox.clicks import Clicks
-from bot.inbox.commands import Commands
-from bot.inbox.linking import Linking
-from bot.inbox.mentions import Mentions
-from bot.inbox.receipts import ReceiptLists
-from bot.preflight import check_github, check_sandbox, migrate, warm_model
+from bot.gate import Approvals, Gate
+from bot.inbox.inbox import Attend, Courier
+from bot.preflight import check_github, check_sandbox, warm_model
 from bot.receipts import Ledger
 from bot.runs.advance import Advance
-from bot.runs.interrupts import Interrupts
-from bot.runs.requests import Requests
 from bot.runs.slots import Slots
 from bot.runs.toolkit import Toolkit
-from bot.services import Services
 from bot.slack.api import Slack
-from bot.slack.home import Home
+from bot.slack.chat import SlackChat
+from bot.slack.delivery import Delivery
 from bot.slack.listeners import Listeners
-from bot.slack.outbox import Outbox
 from bot.slack.progress import ProgressUpdates, UpdateBudget
+from bot.slack.render import render
 from bot.slack.socket import socket_mode
-from bot.store import Database, database_url
+from bot.store import Database, database_url, shares
+from bot.store.home import own_home
 from bot.store.threads import Threads
 from bot.telemetry import Telemetry
-from bot.web.server import listening, web_app
-from bot.workspace.pool import SandboxPool
-from github_ops import DeviceFlow, Reads, Repositories
+from bot.tools.call import Call, Calls
+from bot.tools.registry import TOOLS
+from bot.web.server import Site, listening
+from bot.wiring import Wiring
+from bot.workspace.cleanup import Cleanup
+from github_ops import GitHubApp, Repositories
 from policies import mask
 
 log = structlog.get_logger()
 
+HOUSEKEEPING_SECONDS = 60.0
 SAVING_SECONDS = 10.0  # at shutdown, for checkpoints and for messages that wait
 CLOSING_SECONDS = 3.0
 
@@ -57,55 +57,42 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
     policy = PolicyFile(settings.config, settings)
     async with AsyncExitStack() as stack:
         worker = stack.enter_context(own_home(settings.home))
-        services, ledger, queues, budget = await _connect(stack, settings, policy, worker)
-        toolkit = Toolkit(await warm_model(settings, policy.current))
-        toolkit.skills(policy.current)
-        stack.push_async_callback(toolkit.close)
+        telemetry = stack.enter_context(contextlib.closing(Telemetry(settings)))
+        database, ledger, slack, github = await _connect(stack, settings, worker)
+        await check_sandbox(settings, policy.current)
+        model = await warm_model(settings, policy.current)
 
-        interrupts, pool = Interrupts(), SandboxPool(settings, policy)
-        repositories = Repositories(settings.home / "git")
-        requests = Requests(services, interrupts)
-        slots = Slots(lambda: policy.current.limits.max_concurrent_runs)
-        advance = Advance(services, requests, interrupts, slots, toolkit, pool, repositories)
-        linking = Linking(services, DeviceFlow(services.github))
-        receipts = ReceiptLists(ledger, settings.base_url)
-        mentions = Mentions(Commands(services, requests, linking, receipts), requests)
-        clicks = Clicks(services, requests, receipts)
-        attend = Attend(services, {"mention": mentions, "click": clicks, "link": linking.poll}, budget)
-        dispatcher = Dispatcher(services.threads, {"attend": attend, "advance": advance}, services.slack)
-        fleet = Fleet(
-            services.threads,
-            services.gate.fence,
-            settings.worker_timeout.total_seconds(),
-            queues.register,
+        queues, fence = Queues(database, worker), Fence(settings.worker_timeout.total_seconds())
+        threads = Threads(database, queues, worker)
+        fleet = Fleet(threads, fence, settings.worker_timeout.total_seconds(), queues)
+        wiring = _wire(
+            Wiring(settings, policy, telemetry, database, ledger, slack, github, threads, fence), model
         )
-        budget.workers = lambda: fleet.size
+        build = wiring.build
+        build(UpdateBudget).workers = lambda: fleet.size
+        build(Toolkit).skills(policy.current)
+        stack.push_async_callback(build(Toolkit).close)
+        advance = build(Advance)
+        jobs = Jobs(threads, {"attend": build(Attend), "advance": advance}, build(Delivery).say_stalled)
+        routines = Routines(queues, {"housekeeping": _housekeeping(build(Cleanup), database, policy, queues)})
 
-        await fleet.beat()
+        await fleet.heartbeat()
         under_way = await advance.restore_queue()
-        await queues.start(dispatcher.perform)
+        await queues.launch()
         stack.push_async_callback(queues.stop)
         stack.push_async_callback(_within, CLOSING_SECONDS, fleet.leave)
         stack.callback(asyncio.create_task(fleet.keep_alive()).cancel)
-        stack.push_async_callback(_drain, settings, advance, dispatcher, fleet)
-        for thread_id in under_way:
-            queues.run_now("advance", thread_id)
+        stack.push_async_callback(_drain, settings, advance, jobs, fleet)
+        await queues.enqueue_here({*(("advance", id) for id in under_way), *await fleet.due()})
         await fleet.adopt()
-        housekeeping = Housekeeping(services, queues, pool, repositories, linking.release_held)
-        for routine in (
-            services.progress.run(),
-            fleet.watch(dispatcher.busy),
-            housekeeping.run(),
-            linking.watch(),
-        ):
-            stack.callback(asyncio.create_task(routine).cancel)
+        await routines.start()
+        for loop in (build(ProgressUpdates).run(), fleet.watch(jobs.busy)):
+            stack.callback(asyncio.create_task(loop).cancel)
 
-        home = Home(services.slack, services.database, policy, services.access)
-        listeners = Listeners(services.slack, services.threads, home.show, services.telemetry.event_received)
-        events = listeners.app(settings.slack_signing_secret)
+        events = build(Listeners).app(settings.slack_signing_secret)
         if settings.slack_app_token:
             await stack.enter_async_context(socket_mode(events, settings.slack_app_token))
-        site = web_app(services, ledger, None if settings.slack_app_token else events, lambda: fleet.problem)
+        site = build(Site).app(None if settings.slack_app_token else events, lambda: fleet.problem)
         await stack.enter_async_context(listening(site, settings))
         gc.freeze()  # the libraries' objects stay for good, and scanning them would stall the loop
         log.info(
@@ -120,69 +107,66 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
 
 
 async def _connect(
-    stack: AsyncExitStack, settings: Settings, policy: PolicyFile, worker: str
-) -> tuple[Services, Ledger, DurableQueues, UpdateBudget]:
+    stack: AsyncExitStack, settings: Settings, worker: str
+) -> tuple[Database, Ledger, SlackChat, GitHubApp]:
     """Opens and checks each outside thing, so that a wrong setting stops the start and not a request."""
-    telemetry = Telemetry(settings)
-    stack.callback(telemetry.close)
     url = database_url(settings.home, settings.database_url)
     # By this name the other workers find, and end, the connections of one that has gone silent.
     database = Database(url.update_query_dict({"application_name": worker}) if settings.database_url else url)
     stack.push_async_callback(database.close)
-    await migrate(database)
+    await database.migrate()
     ledger = await Ledger.open(database, settings)
-    slack = Slack(settings.slack_bot_token, settings.slack_api_url)
+    slack = SlackChat(settings.slack_bot_token, settings.slack_api_url)
     stack.push_async_callback(slack.close)
-    github = settings.github_app()
-    stack.push_async_callback(github.aclose)
+    github = await stack.enter_async_context(contextlib.aclosing(settings.github_app()))
     await slack.connect()
     await check_github(github)
-    await check_sandbox(settings, policy.current)
+    return database, ledger, slack, github
 
-    masked = partial(mask, known=settings.secrets())
-    queues, budget, outbox, reads = (
-        DurableQueues(database.url, worker),
-        UpdateBudget(),
-        Outbox(masked),
-        Reads(github),
+
+def _wire(wiring: Wiring, model: Model) -> Wiring:
+    """Adds what cannot be built from its arguments' types alone."""
+    build, settings, policy = wiring.build, wiring.build(Settings), wiring.build(PolicyFile)
+    wiring.bind(Model, model)
+    wiring.bind(Chat, build(SlackChat))
+    wiring.bind(Slack, build(SlackChat))
+    wiring.bind(Outbox, Outbox(partial(mask, known=settings.secrets()), render))
+    wiring.bind(Courier, build(Delivery))
+    wiring.bind(LiveUpdates, build(ProgressUpdates))
+    wiring.bind(Repositories, Repositories(settings.home / "git"))
+    wiring.bind(Slots, Slots(lambda: policy.current.limits.max_concurrent_runs))
+    wiring.bind(Calls, partial(Call, build(Gate), build(Approvals), build(SlackChat)))
+    wiring.bind(Toolkit, Toolkit([build(tool) for tool in TOOLS]))
+    return wiring
+
+
+def _housekeeping(cleanup: Cleanup, database: Database, policy: PolicyFile, queues: Queues) -> Routine:
+    """Receipts, and the diffs that they name, are never pruned."""
+    return Routine(
+        lambda: min(HOUSEKEEPING_SECONDS, policy.current.retention.workflows.total_seconds()),
+        [
+            cleanup.sandboxes,
+            cleanup.git,
+            partial(shares.erase_expired, database),
+            lambda: queues.prune(policy.current.retention.workflows),
+        ],
     )
-    journal = Journal(ledger, slack, outbox, policy, telemetry)
-    services = Services(
-        settings=settings,
-        policy=policy,
-        telemetry=telemetry,
-        mask=masked,
-        database=database,
-        threads=Threads(database, queues, worker),
-        slack=slack,
-        outbox=outbox,
-        progress=ProgressUpdates(slack, budget),
-        github=github,
-        reads=reads,
-        access=Access(database, policy, reads),
-        journal=journal,
-        approvals=Approvals(journal, outbox, policy, telemetry),
-        gate=Gate(journal, telemetry, Fence(settings.worker_timeout.total_seconds())),
-    )
-    return services, ledger, queues, budget
 
 
-async def _drain(settings: Settings, advance: Advance, dispatcher: Dispatcher, fleet: Fleet) -> None:
+async def _drain(settings: Settings, advance: Advance, jobs: Jobs, fleet: Fleet) -> None:
     """Commands and writes get time to finish. Runs halt at their next step, and resume later."""
 
-    async def last_words() -> None:
-        at_rest = [id for id in advance.pool.awake if ("advance", id) not in dispatcher.busy]
-        await asyncio.gather(
-            *map(advance.put_to_sleep, at_rest),
-            *(dispatcher.perform(job, id) for job, id in await fleet.due() if job == "attend"),
-            return_exceptions=True,
-        )
+    async def save_and_post() -> None:
+        at_rest = [id for id in advance.workspaces.pool.awake if not jobs.is_running("advance", id)]
+        await asyncio.gather(*map(advance.put_to_sleep, at_rest), return_exceptions=True)
+        while any(job == "attend" for job, _ in await fleet.due()):
+            await asyncio.sleep(0.05)
 
     advance.interrupts.drain()
-    await dispatcher.close(settings.drain_timeout.total_seconds())
-    await _within(SAVING_SECONDS, last_words)
-    await dispatcher.abandon()
-    await _within(CLOSING_SECONDS, advance.pool.stop_all)
+    await jobs.close(["advance"], settings.drain_timeout.total_seconds())
+    await _within(SAVING_SECONDS, save_and_post)
+    await jobs.close(["attend"], 0)
+    await _within(CLOSING_SECONDS, advance.workspaces.pool.stop_all)
 
 
 async def _within(seconds: float, work: Callable[[], Awaitable[None]]) -> None:

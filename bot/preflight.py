@@ -1,27 +1,15 @@
 """What must work before the bot takes its first mention. Each failure names the setting and the fix."""
 
 import structlog
-from sqlalchemy.exc import DBAPIError
 
 from agent.errors import AgentError
 from agent.models import Model, resolve_model
 from bot.config import Policy, Settings
 from bot.errors import ConfigError
-from bot.store import Database
 from bot.workspace.backends import LOCAL, make_sandbox
 from github_ops import GitHubApp, GitHubError, RateLimited, Unavailable, check_git
 
 log = structlog.get_logger()
-
-
-async def migrate(database: Database) -> None:
-    try:
-        await database.migrate()
-    except DBAPIError as error:
-        setting = "SAYSO_HOME, and that its disk has room" if database.is_sqlite else "SAYSO_DATABASE_URL"
-        raise ConfigError(
-            f"The database cannot be opened: {str(error.orig).strip()}. Check {setting}."
-        ) from error
 
 
 async def check_github(github: GitHubApp) -> None:

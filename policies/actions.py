@@ -1,40 +1,74 @@
 """The things that need authority, and the digest that an approval binds."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, Self, cast
 
 import rfc8785
 
 
 @dataclass(frozen=True)
-class Bash:
+class BaseAction:
+    """`noun` names it on a card. `summary` is its line in a receipt, as a template over its fields."""
+
+    kind: str = field(default="", kw_only=True)
+    noun: ClassVar[str]
+    summary: ClassVar[str]
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        return cls.summary.format_map(fields)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        values: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in data.items()
+        }
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Bash(BaseAction):
     """A command in the sandbox. For another tool's call, `command` is its arguments as text."""
 
     command: str
     cwd: str
     tool: str = "bash"
     kind: Literal["bash"] = field(default="bash", kw_only=True)
+    noun = "command"
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        if fields.get("tool", "bash") != "bash":
+            return f"Use {fields['tool']}: {fields['command']}"
+        return "Run " + fields["command"].strip().replace("\n", " ⏎ ")
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(BaseAction):
     hosts: tuple[str, ...]
     kind: Literal["network"] = field(default="network", kw_only=True)
+    noun, summary = "network", "Reach {hosts}"
 
 
 @dataclass(frozen=True)
-class Commit:
+class Commit(BaseAction):
     repo: str
     branch: str
     sha: str
     message: str
     kind: Literal["commit"] = field(default="commit", kw_only=True)
+    noun = "commit"
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        return f"Commit {fields['sha'][:7]}: " + fields["message"].strip().partition("\n")[0]
 
 
 @dataclass(frozen=True)
-class Push:
+class Push(BaseAction):
     """`old` is None when the push creates the branch."""
 
     repo: str
@@ -42,10 +76,11 @@ class Push:
     old: str | None
     new: str
     kind: Literal["push"] = field(default="push", kw_only=True)
+    noun, summary = "push", "Push {new:.7} to {branch}"
 
 
 @dataclass(frozen=True)
-class PullRequest:
+class PullRequest(BaseAction):
     repo: str
     branch: str
     sha: str
@@ -54,19 +89,26 @@ class PullRequest:
     body: str
     draft: bool = False
     kind: Literal["pull_request"] = field(default="pull_request", kw_only=True)
+    noun = "pull request"
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        draft = "draft " if fields["draft"] == "True" else ""
+        return f"Open a {draft}pull request into {fields['base']}: {fields['title']}"
 
 
 @dataclass(frozen=True)
-class Comment:
+class Comment(BaseAction):
     repo: str
     number: int
     body: str
     reply_to: int | None = None
     kind: Literal["comment"] = field(default="comment", kw_only=True)
+    noun, summary = "comment", "Comment on #{number}: {body}"
 
 
 @dataclass(frozen=True)
-class CommentDeletion:
+class CommentDeletion(BaseAction):
     """`on_line` tells a comment on a line from one in the conversation: GitHub numbers them apart."""
 
     repo: str
@@ -74,6 +116,7 @@ class CommentDeletion:
     id: int
     on_line: bool = False
     kind: Literal["comment_deletion"] = field(default="comment_deletion", kw_only=True)
+    noun, summary = "deletion of the comment", "Delete comment {id} on #{number}"
 
 
 @dataclass(frozen=True)
@@ -87,7 +130,7 @@ class LineComment:
 
 
 @dataclass(frozen=True)
-class Review:
+class Review(BaseAction):
     """It only comments: it neither approves nor blocks."""
 
     repo: str
@@ -96,10 +139,17 @@ class Review:
     body: str
     comments: tuple[LineComment, ...] = ()
     kind: Literal["review"] = field(default="review", kw_only=True)
+    noun, summary = "review", "Review #{number}: {body}"
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Self:
+        return super().from_json(
+            {**data, "comments": [LineComment(**each) for each in data.get("comments", ())]}
+        )
 
 
 @dataclass(frozen=True)
-class PullRequestEdit:
+class PullRequestEdit(BaseAction):
     """One call to GitHub: `change` becomes `value`, or, for labels and reviewers, gains or loses it."""
 
     repo: str
@@ -109,26 +159,29 @@ class PullRequestEdit:
     ]
     value: str | bool | tuple[str, ...]
     kind: Literal["pull_request_edit"] = field(default="pull_request_edit", kw_only=True)
+    noun, summary = "pull request edit", "Edit #{number}, {change}: {value}"
 
 
 @dataclass(frozen=True)
-class Issue:
+class Issue(BaseAction):
     repo: str
     title: str
     body: str
     labels: tuple[str, ...] = ()
     kind: Literal["issue"] = field(default="issue", kw_only=True)
+    noun, summary = "issue", "Open an issue: {title}"
 
 
 @dataclass(frozen=True)
-class IssueClosure:
+class IssueClosure(BaseAction):
     repo: str
     number: int
     kind: Literal["issue_closure"] = field(default="issue_closure", kw_only=True)
+    noun, summary = "closing of the issue", "Close issue #{number}"
 
 
 @dataclass(frozen=True)
-class Rerun:
+class Rerun(BaseAction):
     """The jobs that failed in attempt number `attempt` of the GitHub Actions workflow run `run`."""
 
     repo: str
@@ -137,50 +190,60 @@ class Rerun:
     run: int
     attempt: int
     kind: Literal["rerun"] = field(default="rerun", kw_only=True)
+    noun, summary = "re-run", "Re-run the failed jobs of {workflow} on {sha:.7}"
 
 
 @dataclass(frozen=True)
-class Share:
+class Share(BaseAction):
     """`share` is the share's id, never its link. `sha256` is of the frozen snapshot."""
 
     share: str
     sha256: str
     lifetime_seconds: int
     kind: Literal["share"] = field(default="share", kw_only=True)
+    noun, summary = "share", "Share the thread by link"
 
 
 @dataclass(frozen=True)
-class Unshare:
+class Unshare(BaseAction):
     share: str
     kind: Literal["unshare"] = field(default="unshare", kw_only=True)
+    noun, summary = "revocation", "Revoke the shared link"
 
 
 @dataclass(frozen=True)
-class Upload:
+class Upload(BaseAction):
     """A file sent to the thread."""
 
     name: str
     size: int
     sha256: str
     kind: Literal["upload"] = field(default="upload", kw_only=True)
+    noun, summary = "file", "Send {name} to the thread ({size} bytes)"
 
 
 @dataclass(frozen=True)
-class CloudSandbox:
+class CloudSandbox(BaseAction):
     backend: str
     name: str
     change: Literal["create", "delete"]
     kind: Literal["sandbox"] = field(default="sandbox", kw_only=True)
+    noun = "sandbox"
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        return f"{fields['change'].capitalize()} the {fields['backend']} sandbox {fields['name']}"
 
 
 @dataclass(frozen=True)
-class McpCall:
+class McpCall(BaseAction):
     """`arguments` is JSON text, because receipts hold no fractional numbers."""
 
     server: str
     tool: str
     arguments: str
     kind: Literal["mcp"] = field(default="mcp", kw_only=True)
+    noun, summary = "MCP call", "Call {tool} on {server} with {arguments}"
 
 
 Action = (
@@ -204,26 +267,37 @@ Action = (
 )
 
 
-def as_json(action: Action) -> dict[str, Any]:
+def as_json(action: BaseAction) -> dict[str, Any]:
     return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(action).items()}
+
+
+def action_types() -> dict[str, type[BaseAction]]:
+    """By kind. Defining a subclass of `BaseAction` is what adds one."""
+    return {shape.kind: shape for shape in BaseAction.__subclasses__()}
 
 
 def from_json(data: Mapping[str, Any]) -> Action:
     """The inverse of `as_json`. Raises ValueError for anything that it could not have written."""
-    kinds = {shape.kind: shape for shape in get_args(Action)}
-    kind = data.get("kind")
+    kinds, kind = action_types(), data.get("kind")
     if not isinstance(kind, str) or kind not in kinds:
         raise ValueError(f"{kind!r} is not a kind of action. The kinds are {', '.join(kinds)}.")
-    values = {key: tuple(value) if isinstance(value, list) else value for key, value in data.items()}
     try:
-        if kind == Review.kind:
-            values["comments"] = tuple(LineComment(**comment) for comment in data.get("comments", ()))
-        action: Action = kinds[kind](**values)
+        return cast(Action, kinds[kind].from_json(data))
     except TypeError as error:
         raise ValueError(f"This is not a {kind} action: {error}") from None
-    return action
 
 
-def digest(action: Action) -> str:
+def describe(action: Mapping[str, Any]) -> str:
+    """An action's JSON in words, even if it is incomplete or of a kind that is not known here."""
+    if (shape := action_types().get(str(action.get("kind")))) is None:
+        return str(action.get("kind") or "An unknown action")
+    texts = {
+        key: ", ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        for key, value in action.items()
+    }
+    return shape.describe(defaultdict(lambda: "?", texts))
+
+
+def digest(action: BaseAction) -> str:
     """SHA-256, in hex, of the action's RFC 8785 form."""
     return hashlib.sha256(rfc8785.dumps(as_json(action))).hexdigest()

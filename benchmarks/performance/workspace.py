@@ -1,21 +1,17 @@
 """Building and saving a workspace of a real, large project, with the bot's own `Workspace`."""
 
 import shutil
-from types import SimpleNamespace
+from contextlib import AsyncExitStack
 
 from benchmarks.performance.bench import large_project, run, timed
 from benchmarks.performance.latency import git_settings
 from benchmarks.performance.report import Row
-from bot.config import PolicyFile, load_settings
-from bot.runs.interrupts import Interrupt
-from bot.runs.saved import store_checkpoint
-from bot.runs.workspace import Workspace
-from bot.store import Database, database_url
+from bot.config import load_settings
+from bot.gate.stop import Interrupt
 from bot.store.tables import Thread, new_id
-from bot.store.threads import Threads
-from bot.workspace.pool import SandboxPool
-from github_ops import Repositories
+from bot.workspace.saved import store_checkpoint
 from tests.world import REPO
+from tests.world.workspaces import workspaces
 
 EDITED = "django/__init__.py"
 
@@ -25,12 +21,8 @@ async def workspace(bench):
     async with bench.world(files=project, start=False) as world:
         settings = load_settings(world.environment(), None)
         settings.home.mkdir()
-        database, policy = Database(database_url(settings.home)), PolicyFile(settings.config, settings)
-        await database.migrate()
-        github = settings.github_app()
-        services = SimpleNamespace(github=github, policy=policy, settings=settings)
-        threads, pool = Threads(database, queues=None, worker="benchmark"), SandboxPool(settings, policy)
-        repositories, clone = Repositories(settings.home / "git"), world.folder / "clone"
+        stack, clone = AsyncExitStack(), world.folder / "clone"
+        threads, workspace_of = await stack.enter_async_context(workspaces(settings, "benchmark"))
         git = git_settings(world.github.app.mint([REPO], {"contents": "read"}).value)
 
         async def build(spaces):
@@ -38,7 +30,7 @@ async def workspace(bench):
             async with threads.change(thread.id, new=thread):
                 pass
             claim = await threads.claim(thread.id)
-            space = Workspace(services, pool, repositories, claim)
+            space = workspace_of(claim)
             checkpoint = await space.checkout().begin("main", "sayso/benchmark")
             async with claim.change() as change:
                 await store_checkpoint(change, checkpoint)
@@ -63,9 +55,7 @@ async def workspace(bench):
                 statuses.append(await timed(run("git", "status", "--short", cwd=clone)))
             files = len((await run("git", "ls-files", cwd=clone)).splitlines())
         finally:
-            await pool.stop_all()
-            await github.aclose()
-            await database.close()
+            await stack.aclose()
     return [
         Row("A new thread's workspace ready, mirror warm", "ms", builds, clones, 1.0, f"{files:,} files."),
         Row("A checkpoint after editing one file", "ms", saves, statuses, 5),

@@ -197,6 +197,7 @@ def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -
     from bot.receipts import Ledger
     from bot.receipts.reconcile import Report, reconcile
     from bot.receipts.typed import parse_filter
+    from bot.tools.registry import audited
 
     wanted = parse_filter({"repo": repo, "since": since}, "--")
     load_for_network()
@@ -206,7 +207,7 @@ def reconcile(repo: Repo = None, since: Since = None, as_json: AsJson = False) -
             raise ConfigError("\n".join(problems))
         ledger = await Ledger.open(database, settings)
         async with aclosing(settings.github_app()) as github:
-            return await reconcile(database, ledger, github, repo=wanted.repo, since=wanted.since)
+            return await reconcile(database, ledger, github, audited(), repo=wanted.repo, since=wanted.since)
 
     report = _with_database(work)
     _print([json.dumps({"agrees": report.agrees, **asdict(report)})] if as_json else report.lines())
@@ -244,7 +245,7 @@ def rotate_key(
 def link() -> None:
     """Print a link that opens every receipt in the web viewer, for an hour."""
     from bot.receipts import Ledger
-    from bot.web.passes import viewer_link
+    from bot.receipts.passes import viewer_link
 
     async def work(database: "Database", settings: "Settings") -> None:
         _print([viewer_link(await Ledger.open(database, settings), settings.base_url, None)])
@@ -262,9 +263,7 @@ def _installation() -> "Installation":
 def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
     import asyncio
 
-    from sqlalchemy.exc import DBAPIError
-
-    from bot.store import Database, database_url
+    from bot.store import STORAGE_ERRORS, Database, database_url
 
     here = _installation()
     here.chain.head()  # explains an absent database, and makes none
@@ -274,8 +273,10 @@ def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
         database = Database(database_url(settings.home, settings.database_url))
         try:
             return await work(database, settings)
-        except DBAPIError as error:
-            raise SaysoError(f"The database failed: {error.orig}. Fix that and try again.") from None
+        except STORAGE_ERRORS as error:
+            raise SaysoError(
+                f"The database failed: {error.__cause__ or error}. Fix that, then retry."
+            ) from None
         finally:
             await database.close()
 

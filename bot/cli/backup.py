@@ -28,7 +28,7 @@ def backup(
         raise ConfigError("Give either a new folder, as in `sayso backup backups/monday`, or --to-postgres.")
     settings = load_settings()
     if folder is None:
-        from bot.engine.moving import copy_to_postgres  # slow to import, so bad usage is reported first
+        from bot.store.copying import copy_to_postgres  # slow to import, so bad usage is reported first
 
         threads, entries = copy_to_postgres(settings)
         typer.echo(
@@ -37,7 +37,7 @@ def backup(
             "SAYSO_HOME of its own, and this one's key in SAYSO_SIGNING_KEY."
         )
         return
-    from bot.engine.backup import back_up
+    from bot.setup.backup import back_up
 
     made = back_up(settings, folder.expanduser())
     key = (

@@ -1,1 +1,1 @@
-"""What keeps work moving: DBOS's queues, the jobs that they run, and the workers that share them."""
+"""What keeps work moving. DBOS starts every job and timer; we add only the heartbeat and the fence."""

@@ -7,26 +7,28 @@ from typing import Literal
 
 import structlog
 
+from bot.chat.markup import escape, inline_code
+from bot.chat.messages import Message
+from bot.chat.outbox import Outbox
+from bot.chat.service import Chat
+from bot.chat.wording import people
 from bot.config import PolicyFile
 from bot.gate.mutation import Evidence
 from bot.receipts import Draft, Ledger, summarise
-from bot.slack.api import Slack
-from bot.slack.blocks import Post, section
-from bot.slack.outbox import Outbox
-from bot.slack.text import escape
-from bot.slack.wording import people
-from bot.store.tables import Json, Permit, Run, Thread
+from bot.store.tables import DecisionStatus, Json, Permit, Run, Thread
 from bot.store.threads import Change
 from bot.telemetry import Telemetry
-from policies import Action, as_json, digest
+from policies import as_json, digest
+from policies.actions import BaseAction
 
 log = structlog.get_logger()
 
-DecisionStatus = Literal["approved", "denied", "expired", "superseded"]
 OutcomeStatus = Literal["succeeded", "failed", "unknown"]
 
 
-def new_permit(run: Run, call: str, action: Action, position: int = 0, shown: Json | None = None) -> Permit:
+def new_permit(
+    run: Run, call: str, action: BaseAction, position: int = 0, shown: Json | None = None
+) -> Permit:
     return Permit(
         thread_id=run.thread_id,
         run_id=run.id,
@@ -40,11 +42,6 @@ def new_permit(run: Run, call: str, action: Action, position: int = 0, shown: Js
     )
 
 
-def inline(summary: str) -> str:
-    """A summary holds the model's words. As code, they cannot pass for the rest of the line."""
-    return "`" + escape(summary).replace("`", "'") + "`"
-
-
 def by_policy(rule: str) -> Json:
     return {"by": "policy", "approvers": [], "rule": rule}
 
@@ -52,7 +49,7 @@ def by_policy(rule: str) -> Json:
 @dataclass(frozen=True)
 class Journal:
     ledger: Ledger
-    slack: Slack
+    chat: Chat
     outbox: Outbox
     policy: PolicyFile
     telemetry: Telemetry
@@ -64,7 +61,7 @@ class Journal:
             requester=run.requester,
             thread=change.thread.id,
             repo=change.thread.repo,
-            link=self.slack.link(change.thread),
+            link=self.chat.link(change.thread),
             enabled=enabled,
         )
         await self.ledger.append(change.session, draft)
@@ -75,6 +72,11 @@ class Journal:
         permit.state = "authorised" if status == "approved" else "withheld"
         permit.authority = authority
         return await self._append(change, permit, "decision", status)
+
+    async def allow(self, change: Change, run: Run, call: str, action: BaseAction, rule: str) -> Permit:
+        """A permit for what needs no click."""
+        await self.decide(change, permit := new_permit(run, call, action), "approved", by_policy(rule))
+        return permit
 
     async def intend(self, change: Change, permit: Permit, scope: Json | None) -> None:
         permit.state, permit.token = "started", scope
@@ -90,7 +92,7 @@ class Journal:
         change.after_commit.append(lambda: self.telemetry.mutation(permit.kind, status))
         if channel := self.policy.current.slack.audit_channel:
             line = await asyncio.to_thread(self._audit_line, change.thread, permit)
-            self.outbox.add(change, Post("audit", line, [section(line)], channel=channel))
+            self.outbox.add(change, Message("audit", line, channel=channel))
 
     async def _append(
         self,
@@ -106,7 +108,7 @@ class Journal:
             requester=permit.requester,
             thread=change.thread.id,
             repo=change.thread.repo,
-            link=self.slack.link(change.thread),
+            link=self.chat.link(change.thread),
             kind=permit.kind,
             action=permit.action,
             digest=permit.digest,
@@ -128,11 +130,11 @@ class Journal:
         summary = mask(summarise({k: mask(v) if isinstance(v, str) else v for k, v in permit.action.items()}))
         return " · ".join(
             [
-                f"*{permit.state}* {inline(summary)}",
+                f"*{permit.state}* {inline_code(summary)}",
                 *([escape(thread.repo)] if thread.repo else []),
                 f"asked by <@{permit.requester}>",
                 f"allowed by {allowed_by}",
-                f"<{self.slack.link(thread)}|thread>",
+                f"<{self.chat.link(thread)}|thread>",
                 f"`{permit.id}`",
             ]
         )

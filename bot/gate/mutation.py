@@ -1,15 +1,17 @@
-"""The shape that every kind of mutation has."""
+"""What the gate needs from every kind of mutation."""
 
-from collections.abc import Awaitable, Callable
-from typing import Protocol
+from abc import ABC, abstractmethod
+from typing import ClassVar, Literal
 
+from agent.errors import AgentError
 from bot.errors import SaysoError
 from bot.store.tables import Json
 from bot.store.threads import Change
-from policies import Action
+from github_ops import GitHubError, Operation, Token
+from policies.actions import BaseAction
 
 Evidence = Json
-Fence = Callable[[], Awaitable[None]]
+EXPLAINED = (SaysoError, GitHubError, AgentError)  # their messages are written for people
 
 
 class Unknowable(SaysoError):
@@ -17,29 +19,43 @@ class Unknowable(SaysoError):
 
 
 class Rescoped(SaysoError):
-    """Nothing happened, and the next attempt has another `scope`, for which the gate records a new intent."""
+    """Nothing happened, and the next attempt has another `operation`, which gets an intent of its own."""
 
 
-class Mutation(Protocol):
-    @property
-    def action(self) -> Action:
-        """Exactly what `apply` does. The gate compares its digest with the approved one."""
+class Mutation(ABC):
+    """`action` is exactly what `apply` does: the gate compares its digest with the approved one."""
 
-    @property
-    def scope(self) -> Json | None:
-        """The scope of the token that `apply` mints, if it mints one."""
-        return None
+    action: BaseAction
+    outlives_run: ClassVar[bool] = False  # clean-up, which Stop must not prevent
 
     async def check(self) -> None:
         """Raises unless it is still allowed and the world is still as the card showed it."""
         return
 
-    async def apply(self, fence: Fence) -> Evidence:
-        """Does it, awaiting `fence` as the last thing before the write."""
+    async def prepare(self) -> None:
+        """Slow work that changes nothing outside, so that the last checks come just before the write."""
+        return
 
+    @abstractmethod
     async def find(self) -> Evidence | None:
         """After a crash or a lost response: did it happen? Raises `Unknowable` if nothing can tell."""
 
-    async def record(self, change: Change) -> None:
+    async def record(self, change: Change, evidence: Evidence) -> None:
         """Stores what follows from its success, in the transaction of its outcome."""
         return
+
+
+class PlainMutation(Mutation):
+    @abstractmethod
+    async def apply(self) -> Evidence: ...
+
+
+class GitHubMutation(Mutation):
+    """The gate checks the requester's `access` to the repository, and mints a token for `operation` alone."""
+
+    repo: str
+    operation: Operation
+    access: Literal["read", "write"] = "write"
+
+    @abstractmethod
+    async def apply(self, token: Token) -> Evidence: ...

@@ -2,23 +2,31 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 
-from agent.errors import AgentError
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
+
+from bot.chat.access import Access
+from bot.chat.service import SlackError
 from bot.engine.fence import Fence
-from bot.errors import SaysoError
 from bot.gate.journal import Journal, OutcomeStatus
-from bot.gate.mutation import Evidence, Mutation, Rescoped, Unknowable
-from bot.slack.api import SlackError
-from bot.store.tables import Permit
+from bot.gate.mutation import (
+    EXPLAINED,
+    Evidence,
+    GitHubMutation,
+    Mutation,
+    PlainMutation,
+    Rescoped,
+    Unknowable,
+)
+from bot.gate.stop import Stopped
+from bot.store.tables import Permit, Run
 from bot.store.threads import Claim
 from bot.telemetry import Telemetry
-from github_ops import GitHubError, RateLimited, Unavailable, Uncertain
+from github_ops import GitHubApp, RateLimited, Unavailable, Uncertain
 from policies import digest
 
 ATTEMPTS = 5
 LONGEST_WAIT = 60.0
-EXPLAINED = (SaysoError, GitHubError, AgentError)
 
 Outcome = tuple[OutcomeStatus, Evidence]
 
@@ -28,8 +36,10 @@ class Gate:
     journal: Journal
     telemetry: Telemetry
     fence: Fence
+    github: GitHubApp
+    access: Access
 
-    async def perform(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
+    async def perform(self, claim: Claim, permit: Permit, mutation: PlainMutation | GitHubMutation) -> Permit:
         """Returns the permit with its outcome. One that has an outcome already is returned as it is."""
         if permit.state in ("succeeded", "failed", "unknown"):
             return permit
@@ -40,44 +50,84 @@ class Gate:
         async with claim.change() as change:
             permit = await change.session.get_one(Permit, permit.id)
             if status == "succeeded":
-                await mutation.record(change)
+                await mutation.record(change, evidence)
             await self.journal.conclude(change, permit, status, evidence)
         return permit
 
-    async def _attempt(self, claim: Claim, permit: Permit, mutation: Mutation) -> Outcome:
+    async def _attempt(
+        self, claim: Claim, permit: Permit, mutation: PlainMutation | GitHubMutation
+    ) -> Outcome:
         was_in_doubt = may_have_happened = permit.state == "started"
-        attempt = 0
-        while True:
-            attempt += 1
-            applying = False
-            try:
-                if may_have_happened:
-                    if (evidence := await mutation.find()) is not None:
-                        return "succeeded", evidence
+        attempts = AsyncRetrying(
+            retry=retry_if_exception(_may_pass), wait=_pause, stop=stop_after_attempt(ATTEMPTS), reraise=True
+        )
+        try:
+            async for attempt in attempts:
+                with attempt:
+                    if may_have_happened and (evidence := await mutation.find()) is not None:
+                        break
                     may_have_happened = False
-                await mutation.check()
-                if permit.state != "started" or permit.token != mutation.scope:
+                    await self._check(claim, permit, mutation)
                     permit = await self._intend(claim, permit, mutation)
-                applying = True
-                return "succeeded", await mutation.apply(partial(self.fence, claim))
-            except Unknowable as error:
-                return "unknown", {"error": str(error)}
-            except EXPLAINED as error:
-                may_have_happened |= applying and _leaves_doubt(error)
-                was_in_doubt |= may_have_happened
-                wait = _wait_before_retry(error, attempt)
-                if wait is None or attempt >= ATTEMPTS:
-                    outcome: Outcome = "unknown" if may_have_happened else "failed", {"error": str(error)}
-                    return await _after_a_last_look(mutation, outcome) if was_in_doubt else outcome
-                await asyncio.sleep(wait)
+                    try:
+                        evidence = await self._apply(claim, permit, mutation)
+                    except EXPLAINED as error:
+                        may_have_happened = _leaves_doubt(error)
+                        was_in_doubt |= may_have_happened
+                        raise
+        except Unknowable as error:
+            return "unknown", {"error": str(error)}
+        except EXPLAINED as error:
+            outcome: Outcome = "unknown" if may_have_happened else "failed", {"error": str(error)}
+            return await _after_a_last_look(mutation, outcome) if was_in_doubt else outcome
+        return "succeeded", evidence or {}
+
+    async def _check(self, claim: Claim, permit: Permit, mutation: Mutation) -> None:
+        checks = [_refuse_if_stopped(claim, permit, mutation), mutation.check()]
+        if isinstance(mutation, GitHubMutation):
+            checks.insert(1, self._require_access(permit, mutation))
+        for failure in filter(None, await asyncio.gather(*checks, return_exceptions=True)):
+            raise failure
+
+    async def _require_access(self, permit: Permit, mutation: GitHubMutation) -> None:
+        await self.access.require(permit.requester, mutation.repo, mutation.access)
 
     async def _intend(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
+        scope = (
+            self.github.scope(mutation.repo, mutation.operation)
+            if isinstance(mutation, GitHubMutation)
+            else None
+        )
+        if permit.state == "started" and permit.token == scope:
+            return permit
         async with claim.change() as change:
             stored = await change.session.get_one(Permit, permit.id)
             if stored.state != permit.state:
                 raise PermissionError(f"Receipt {permit.id} has been used.")
-            await self.journal.intend(change, stored, mutation.scope)
+            await self.journal.intend(change, stored, scope)
         return stored
+
+    async def _apply(
+        self, claim: Claim, permit: Permit, mutation: PlainMutation | GitHubMutation
+    ) -> Evidence:
+        async def last_checks() -> None:
+            await _refuse_if_stopped(claim, permit, mutation)
+            await self.fence(claim)
+
+        await mutation.prepare()
+        if isinstance(mutation, PlainMutation):
+            await last_checks()
+            return await mutation.apply()
+        async with self.github.token(mutation.repo, mutation.operation, last_checks) as token:
+            await last_checks()
+            return await mutation.apply(token)
+
+
+async def _refuse_if_stopped(claim: Claim, permit: Permit, mutation: Mutation) -> None:
+    if not mutation.outlives_run:
+        async with claim.read() as session:
+            if (await session.get_one(Run, permit.run_id)).ending:
+                raise Stopped("The run was stopped before this began.")
 
 
 async def _after_a_last_look(mutation: Mutation, outcome: Outcome) -> Outcome:
@@ -89,13 +139,18 @@ async def _after_a_last_look(mutation: Mutation, outcome: Outcome) -> Outcome:
     return outcome if evidence is None else ("succeeded", evidence)
 
 
-def _leaves_doubt(error: Exception) -> bool:
+def _leaves_doubt(error: BaseException) -> bool:
     return isinstance(error, Uncertain) or (isinstance(error, SlackError) and error.is_passing)
 
 
-def _wait_before_retry(error: Exception, attempt: int) -> float | None:
-    if isinstance(error, Rescoped):
-        return 0.0
+def _may_pass(error: BaseException) -> bool:
     if isinstance(error, RateLimited | SlackError) and error.retry_after:
-        return error.retry_after if error.retry_after <= LONGEST_WAIT else None
-    return 0.25 * 2.0**attempt if _leaves_doubt(error) or isinstance(error, Unavailable) else None
+        return error.retry_after <= LONGEST_WAIT
+    return _leaves_doubt(error) or isinstance(error, Rescoped | Unavailable)
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    if isinstance(error, RateLimited | SlackError) and error.retry_after:
+        return error.retry_after
+    return 0.0 if isinstance(error, Rescoped) else 0.25 * 2.0**state.attempt_number

@@ -1,1 +1,5 @@
-"""The quick side of a thread: mentions, commands and clicks, which never wait for a run."""
+"""The quick side of a thread: requests, commands and clicks, which never wait for a run."""
+
+from bot.inbox.inbox import Inbox
+
+__all__ = ["Inbox"]

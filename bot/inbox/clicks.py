@@ -4,32 +4,34 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import select
-
+from bot.chat.cards import load_view
+from bot.chat.markup import escape
+from bot.chat.progress import progress_key
+from bot.chat.requests import Click
+from bot.gate import Approvals, Gate
 from bot.gate.approvals import CHOICES
 from bot.inbox.item import Handling
 from bot.inbox.receipts import ReceiptLists
 from bot.inbox.unshare import unshare
-from bot.runs.requests import Requests, instructors, open_runs
-from bot.services import Services
-from bot.slack.progress import progress_key
-from bot.slack.text import escape
-from bot.slack.views import load_view
-from bot.store.tables import Card, OutboxItem, Run
+from bot.runs.queue import RunQueue
+from bot.store import mail, runs
+from bot.store.tables import Card, Run
 from bot.store.threads import Change
-from policies import ApprovalRule, may_approve, may_deny
+from policies import may_approve, may_deny
 
 MISPLACED = "That button does not belong to this message, so your click did nothing."
 
 
 @dataclass(frozen=True)
 class Clicks:
-    services: Services
-    requests: Requests
+    queue: RunQueue
+    gate: Gate
+    approvals: Approvals
     receipts: ReceiptLists
 
-    async def __call__(self, handling: Handling) -> None:
-        button, value = handling.item.body["button"], handling.item.body["value"]
+    async def handle(self, handling: Handling) -> None:
+        click = Click.of(handling.item)
+        button, value = click.button, click.value
         match value.partition("_")[0], button:
             case "card", "receipts":
                 act, message = self._show_receipts, value
@@ -46,18 +48,18 @@ class Clicks:
             case _:
                 await handling.answer(MISPLACED)
                 return
-        if await _came_from(handling, message):
+        if await _came_from(handling, click, message):
             await act(handling, value)
         else:
             await handling.answer(MISPLACED)
 
     async def _approve(self, handling: Handling, id: str) -> None:
-        rule, button = self._rule(handling), handling.item.body["button"]
+        rule, button = handling.rule, handling.item.body["button"]
         if not (person := await handling.admit(rule.approvers or ())):
             return
         async with handling.claim.read() as session:
             voters = list((await session.get_one(Card, id)).votes)
-        earlier = [await self.services.slack.person(voter, rule.approvers or ()) for voter in voters]
+        earlier = [await handling.chat.person(voter, rule.approvers or ()) for voter in voters]
         async with handling.finish() as change:
             card = await change.session.get_one(Card, id)
             if not await self._is_open(handling, change, card):
@@ -66,7 +68,7 @@ class Clicks:
             if button not in dict(view.choices):
                 handling.whisper(change, "This card does not offer that choice.")
                 return
-            involved = await instructors(change.session, card.thread_id)
+            involved = await runs.instructors(change.session, card.thread_id)
             refusal_of = partial(may_approve, rule=rule, requester=view.requester, instructors=involved)
             # An earlier approval counts only while its giver could still give it.
             standing = {voter.id: card.votes[voter.id] for voter in earlier if not refusal_of(voter)}
@@ -75,7 +77,7 @@ class Clicks:
                 handling.whisper(change, escape(refusal.sentence))
                 return
             card.votes = standing
-            await self.services.approvals.vote(change, card, person.id, button, rule)
+            await self.approvals.vote(change, card, person.id, button, rule)
 
     async def _deny(self, handling: Handling, id: str) -> None:
         async with handling.claim.read() as session:
@@ -84,7 +86,7 @@ class Clicks:
             async with handling.finish() as change:
                 card = await change.session.get_one(Card, id)
                 if await self._is_open(handling, change, card):
-                    await self.services.approvals.deny(change, card, handling.item.user)
+                    await self.approvals.deny(change, card, handling.item.user)
 
     async def _stop(self, handling: Handling, id: str) -> None:
         async with handling.claim.read() as session:
@@ -95,19 +97,21 @@ class Clicks:
                 if run.ending:
                     handling.whisper(change, "This run has already ended.")
                 else:
-                    await self.requests.stop(change, run, handling.item.user)
+                    await self.queue.stop(change, run, handling.item.user)
 
     async def _publish(self, handling: Handling, id: str) -> None:
         if not await handling.admit():
             return
         async with handling.finish() as change:
-            wording = (await change.session.get_one(Run, id)).memo.get("publish")
+            wording = (await change.session.get_one(Run, id)).wording
             if not wording:
                 handling.whisper(change, MISPLACED)
-            elif any(run.purpose == "publish" for run in await open_runs(change.session, change.thread.id)):
+            elif any(
+                run.purpose == "publish" for run in await runs.open_in(change.session, change.thread.id)
+            ):
                 handling.whisper(change, "A publish is already on its way in this thread.")
             else:
-                await self.requests.queue(change, handling.item.user, "publish", {"publish": wording})
+                (await self.queue.add(change, handling.item.user, "publish")).wording = wording
 
     async def _show_receipts(self, handling: Handling, id: str) -> None:
         if await handling.admit():
@@ -115,11 +119,11 @@ class Clicks:
 
     async def _revoke(self, handling: Handling, id: str) -> None:
         if await handling.admit():
-            await unshare(handling, only=id)
+            await unshare(self.gate, handling, only=id)
 
     async def _may_halt(self, handling: Handling, requester: str) -> bool:
         """The requester needs no user group, so a failed look-up of one never keeps them from halting."""
-        rule = self._rule(handling)
+        rule = handling.rule
         person = await handling.admit(() if handling.item.user == requester else rule.approvers or ())
         if person and (refusal := may_deny(person, rule, requester=requester)):
             await handling.answer(escape(refusal.sentence))
@@ -128,21 +132,18 @@ class Clicks:
 
     async def _is_open(self, handling: Handling, change: Change, card: Card) -> bool:
         if card.state == "pending" and card.expires_at <= time.time():
-            await self.services.approvals.expire(change, card)
+            await self.approvals.keep_time(change, card)
         if card.state != "pending":
             handling.whisper(change, f"This card is already {card.state}, so your click did nothing.")
         return card.state == "pending"
 
-    def _rule(self, handling: Handling) -> ApprovalRule:
-        return self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
 
-
-async def _came_from(handling: Handling, key: str) -> bool:
+async def _came_from(handling: Handling, click: Click, key: str) -> bool:
     """Whether the click was on the message that has the button: nobody decides on what they did not see."""
-    thread, body = handling.claim.thread, handling.item.body
+    thread = handling.claim.thread
     async with handling.claim.read() as session:
-        post = await session.scalar(select(OutboxItem).filter_by(thread_id=thread.id, key=key))
-    if post is None or body.get("channel") != thread.channel:
+        post = await mail.outgoing(session, thread.id, key)
+    if post is None or click.channel != thread.channel:
         return False
     # After a crash, a message can be in Slack before its address is known here.
-    return body.get("message") == post.ts if post.ts else post.attempts > 0
+    return click.message == post.ts if post.ts else post.attempts > 0

@@ -5,19 +5,19 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from sqlalchemy import select
-
-from bot.gate.kinds.share import require_sharing
+from bot.chat.markup import escape
+from bot.chat.service import SlackError
+from bot.config import Settings
+from bot.gate import Gate
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking
 from bot.inbox.receipts import ReceiptLists
 from bot.inbox.status import nothing_here, status
 from bot.inbox.unshare import unshare
-from bot.runs.requests import Requests, open_runs
-from bot.services import Services
-from bot.slack.api import SlackError
-from bot.slack.text import escape
-from bot.store.tables import InboxItem, User
+from bot.runs.queue import RunQueue
+from bot.store import mail, runs
+from bot.store.tables import User
+from bot.tools.share import require_sharing
 from policies import may_deny
 
 Command = Callable[[Handling], Awaitable[None]]
@@ -43,10 +43,11 @@ PREFERENCES_OFF = (
 
 @dataclass(frozen=True)
 class Commands:
-    services: Services
-    requests: Requests
+    queue: RunQueue
+    gate: Gate
     linking: Linking
     receipts: ReceiptLists
+    settings: Settings
 
     def match(self, text: str) -> Command | None:
         words = " ".join(re.sub(r"[.,:!?`*_]|\bplease\b", " ", text.lower()).split())
@@ -63,7 +64,7 @@ class Commands:
             **dict.fromkeys(("stop", "stop it", "stop now", "cancel"), self._stop),
             "receipts": self.receipts.of_thread,
             "share": self._share,
-            "unshare": unshare,
+            "unshare": partial(unshare, self.gate),
             "link": self.linking.start,
         }
         return commands.get(words)
@@ -73,37 +74,36 @@ class Commands:
 
     async def _stop(self, handling: Handling) -> None:
         """Stops the speaker's own runs and kept requests; if they have none, the run that is under way."""
-        rule = self.services.policy.current.repo(handling.claim.thread.repo).approval_rule
+        rule = handling.rule
         try:
-            person = await self.services.slack.person(handling.item.user, rule.approvers or ())
+            person = await handling.chat.person(handling.item.user, rule.approvers or ())
         except SlackError:  # user groups that cannot be read must not keep someone from their own Stop
-            person = await self.services.slack.person(handling.item.user)
+            person = await handling.chat.person(handling.item.user)
         async with handling.finish() as change:
-            runs = [run for run in await open_runs(change.session, change.thread.id) if not run.ending]
-            own = [run for run in runs if run.requester == person.id]
-            until_linked = select(InboxItem).filter_by(
-                thread_id=change.thread.id, user=person.id, state="unlinked"
+            going = [run for run in await runs.open_in(change.session, change.thread.id) if not run.ending]
+            own = [run for run in going if run.requester == person.id]
+            kept = await mail.received(
+                change.session, thread_id=change.thread.id, user=person.id, state="unlinked"
             )
-            kept = list(await change.session.scalars(until_linked))
             for mention in kept:
                 mention.state = "done"
             if kept:
-                self.services.outbox.say(change, DROPPED, "reply")
-            elif not runs:
-                self.services.outbox.say(change, await nothing_here(change.session, handling), "reply")
-            for run in own if own or kept else runs[:1]:
+                handling.outbox.say(change, DROPPED, "reply")
+            elif not going:
+                handling.outbox.say(change, await nothing_here(change.session, handling), "reply")
+            for run in own if own or kept else going[:1]:
                 if refusal := may_deny(person, rule, requester=run.requester):
                     handling.whisper(change, escape(refusal.sentence))
                 else:
-                    await self.requests.stop(change, run, person.id)
+                    await self.queue.stop(change, run, person.id)
 
     async def _share(self, handling: Handling) -> None:
-        require_sharing(self.services.policy, self.services.settings.public_url)
+        require_sharing(handling.policy.current, self.settings.public_url)
         async with handling.finish() as change:
-            await self.requests.queue(change, handling.item.user, "share")
+            await self.queue.add(change, handling.item.user, "share")
 
     async def _show_preference(self, what: str, handling: Handling) -> None:
-        if not self.services.policy.current.standing_preferences:
+        if not handling.policy.current.standing_preferences:
             await handling.answer(PREFERENCES_OFF)
             return
         async with handling.claim.read() as session:
@@ -115,7 +115,7 @@ class Commands:
         )
 
     async def _prefer(self, what: str, on: bool, handling: Handling) -> None:
-        if on and not self.services.policy.current.standing_preferences:
+        if on and not handling.policy.current.standing_preferences:
             await handling.answer(PREFERENCES_OFF)
             return
         async with handling.finish() as change:
@@ -131,6 +131,6 @@ class Commands:
                 if on
                 else f"I will ask before I {act}."
             )
-            self.services.outbox.say(
+            handling.outbox.say(
                 change, f"`auto {what}` is {'on' if on else 'off'} for <@{user.id}>. {effect}", "reply"
             )

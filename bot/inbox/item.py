@@ -4,12 +4,13 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from bot.services import Services
-from bot.slack.api import SlackError
-from bot.slack.blocks import Post, section
+from bot.chat.messages import Message
+from bot.chat.outbox import Outbox
+from bot.chat.service import Chat, SlackError
+from bot.config import PolicyFile
 from bot.store.tables import InboxItem
 from bot.store.threads import Change, Claim
-from policies import Person
+from policies import ApprovalRule, Person
 
 EXTERNAL_CHANNEL = (
     "I don't work in a channel that is shared with another organisation, or that I cannot look up. "
@@ -19,9 +20,15 @@ EXTERNAL_CHANNEL = (
 
 @dataclass
 class Handling:
-    services: Services
+    chat: Chat
+    policy: PolicyFile
+    outbox: Outbox
     claim: Claim
     item: InboxItem
+
+    @property
+    def rule(self) -> ApprovalRule:
+        return self.policy.current.repo(self.claim.thread.repo).approval_rule
 
     @asynccontextmanager
     async def finish(self) -> AsyncIterator[Change]:
@@ -35,7 +42,7 @@ class Handling:
         """Finishes with an answer: in the thread to a mention, and in private to anything else."""
         async with self.finish() as change:
             if self.item.kind == "mention":
-                self.services.outbox.say(change, mrkdwn, "reply")
+                self.outbox.say(change, mrkdwn, "reply")
             else:
                 self.whisper(change, mrkdwn)
 
@@ -43,8 +50,7 @@ class Handling:
         """For the item's author alone, so it is not masked: it may hold their code or link."""
         # Slack shows a private reply only in a thread that is open, and a first message has none yet.
         channel = change.thread.channel if self.item.body.get("ts") == change.thread.ts else None
-        post = Post("notice", mrkdwn, [section(mrkdwn)], private_to=self.item.user, channel=channel)
-        self.services.outbox.add(change, post)
+        self.outbox.add(change, Message("notice", mrkdwn, private_to=self.item.user, channel=channel))
 
     async def admit(self, listed: Iterable[str] = ()) -> Person | None:
         """The author, with their groups among `listed`. None if they were turned away, with an answer."""
@@ -52,7 +58,7 @@ class Handling:
             await self.answer(EXTERNAL_CHANNEL)
             return None
         try:
-            person = await self.services.slack.person(self.item.user, listed)
+            person = await self.chat.person(self.item.user, listed)
         except SlackError as error:
             await self.answer(f"I could not check who you are, so I did nothing. {error} Please try again.")
             return None
@@ -62,10 +68,10 @@ class Handling:
         return person
 
     async def _in_external_channel(self) -> bool:
-        if self.services.policy.current.slack.allow_external_channels:
+        if self.policy.current.slack.allow_external_channels:
             return False
         try:
             channel = self.claim.thread.channel
-            return bool(self.item.body.get("external")) or await self.services.slack.is_external(channel)
+            return bool(self.item.body.get("external")) or await self.chat.is_external(channel)
         except SlackError:
             return True

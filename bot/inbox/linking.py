@@ -1,37 +1,31 @@
 """Linking a GitHub account by the device flow. Each poll is an inbox item, due by a durable timer."""
 
-import asyncio
 import time
 from dataclasses import dataclass
 
-import structlog
-from sqlalchemy import select, update
-
+from bot.chat.access import Access
+from bot.chat.markup import escape
+from bot.chat.wording import span
 from bot.inbox.item import Handling
-from bot.services import Services
-from bot.slack.text import escape
-from bot.slack.wording import span
+from bot.store import mail
 from bot.store.tables import InboxItem, User, new_id
+from bot.store.threads import Claim
 from github_ops import DeviceFlow, Pending, RateLimited, Unavailable
 
-log = structlog.get_logger()
-
-WATCH_EVERY = 1.0
 HELD_FOR = 24 * 3600  # an older request is not started behind its author's back
 
 
 @dataclass(frozen=True)
 class Linking:
-    services: Services
     flow: DeviceFlow
+    access: Access
 
     async def start(self, handling: Handling) -> None:
         user = handling.item.user
-        if login := self.services.policy.current.users.get(user):
+        if login := handling.policy.current.users.get(user):
             await handling.answer(
                 f"An operator has already linked you to the GitHub account {escape(login)}."
             )
-            await self.release_held()
             return
         code = await self.flow.start()
         async with handling.finish() as change:
@@ -72,32 +66,21 @@ class Linking:
             user.github_login, user.github_id = result.login, result.id
             change.session.add(user)
             handling.whisper(change, f"You are linked to the GitHub account {escape(result.login)}.")
-        await self.release_held()
 
-    async def watch(self) -> None:
-        """Starts kept requests as soon as an operator adds their authors to [users]."""
-        listed = self.services.policy.current.users
-        while True:
-            await asyncio.sleep(WATCH_EVERY)
-            if (now := self.services.policy.current.users) != listed:
-                try:
-                    await self.release_held()
-                    listed = now
-                except Exception as error:
-                    log.warning(
-                        "kept requests could not be started, and will be tried again", cause=str(error)
-                    )
+    async def release(self, claim: Claim) -> bool:
+        """Starts the thread's kept requests whose authors have been linked since, in either way."""
+        async with claim.read() as session:
+            kept = await mail.received(session, thread_id=claim.thread.id, state="unlinked")
+        if linked := [item for item in kept if next_look(item) and await self.access.login(item.user)]:
+            async with claim.change() as change:
+                for each in linked:
+                    item = await change.session.get_one(InboxItem, each.id)
+                    item.state, item.run_id = "new", None
+        return bool(linked)
 
-    async def release_held(self) -> None:
-        """Starts the kept requests of everyone who has been linked since, in either way."""
-        held = select(InboxItem).where(
-            InboxItem.state == "unlinked", InboxItem.due_at > time.time() - HELD_FOR
-        )
-        async with self.services.database.read() as session:
-            items = list(await session.scalars(held))
-        for item in items:
-            if await self.services.access.login(item.user):
-                async with self.services.threads.change(item.thread_id) as change:
-                    still_held = update(InboxItem).filter_by(id=item.id, state="unlinked")
-                    await change.session.execute(still_held.values(state="new", run_id=None))
-                    change.schedule("attend")
+
+def next_look(kept: InboxItem) -> float | None:
+    """When to look again whether its author is linked. On a fixed grid, so that timers do not multiply."""
+    age = time.time() - kept.due_at
+    every = 2 if age < 900 else 30
+    return (time.time() // every + 1) * every if age < HELD_FOR else None

@@ -96,6 +96,9 @@ class Ledger:
             await self._head(session)
         return self.signer
 
+    async def head_hash(self, session: AsyncSession) -> str:
+        return (await self._head(session)).hash
+
     def seal(self, message: bytes) -> bytes:
         """A tag that only the holders of the current key can compute. It is no signature of an entry."""
         return hmac.digest(self._sealing_key, message, "sha256")

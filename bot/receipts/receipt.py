@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, Self
 
 from bot.receipts.format import Json
+from policies.actions import describe
 
 STATUSES = ("succeeded", "failed", "unknown", "started", "approved", "denied", "expired", "superseded")
 SUMMARY_CHARACTERS = 160
@@ -90,7 +91,7 @@ def web_address(value: Any) -> str | None:
 
 def summarise(action: Mapping[str, Any]) -> str:
     """One line of plain text on an action. It holds people's words: escape it for wherever it goes."""
-    line = visible(" ".join(_describe(action)[: SUMMARY_CHARACTERS * 20].split()))
+    line = visible(" ".join(describe(action)[: SUMMARY_CHARACTERS * 20].split()))
     return line if len(line) <= SUMMARY_CHARACTERS else line[: SUMMARY_CHARACTERS - 1] + "…"
 
 
@@ -99,37 +100,3 @@ def visible(text: str, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else c.encode("unicode_escape").decode() for c in text)
-
-
-def _describe(action: Mapping[str, Any]) -> str:
-    def part(name: str) -> str:
-        return str(action.get(name, "?"))
-
-    match action.get("kind"):
-        case "bash" if action.get("tool", "bash") == "bash":
-            return "Run " + part("command").strip().replace("\n", " ⏎ ")
-        case "bash":
-            return f"Use {part('tool')}: {part('command')}"
-        case "network":
-            return "Reach " + ", ".join(map(str, action.get("hosts") or "?"))
-        case "commit":
-            return f"Commit {part('sha')[:7]}: " + part("message").strip().partition("\n")[0]
-        case "push":
-            return f"Push {part('new')[:7]} to {part('branch')}"
-        case "pull_request":
-            draft = "draft " if action.get("draft") else ""
-            return f"Open a {draft}pull request into {part('base')}: {part('title')}"
-        case "comment":
-            return f"Comment on #{part('number')}: {part('body')}"
-        case "share":
-            return "Share the thread by link"
-        case "unshare":
-            return "Revoke the shared link"
-        case "upload":
-            return f"Send {part('name')} to the thread ({part('size')} bytes)"
-        case "sandbox":
-            return f"{part('change').capitalize()} the {part('backend')} sandbox {part('name')}"
-        case "mcp":
-            return f"Call {part('tool')} on {part('server')} with {part('arguments')}"
-        case kind:
-            return str(kind or "An unknown action")

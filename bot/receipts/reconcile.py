@@ -4,17 +4,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from bot.receipts.draft import Draft
 from bot.receipts.format import Json
-from bot.receipts.github_record import Write, began, writes_in
+from bot.receipts.github_record import Audited, Period, Write, began
 from bot.receipts.ledger import Ledger
 from bot.receipts.query import Filter, pages_of, repositories
 from bot.receipts.receipt import Receipt, visible
 from bot.store import Database
-from github_ops import BadCredentials, GitHubApp, GitHubError
+from github_ops import BadCredentials, GitHubApp, GitHubError, Reads
 
-KINDS = ("push", "pull_request", "comment")
 # GitHub's lists can lag behind a write, so its silence proves nothing until this has passed.
 SILENCE_COUNTS_AFTER = timedelta(minutes=5)
 # A write and its receipt can fall on different sides of `since`.
@@ -60,6 +60,7 @@ async def reconcile(
     database: Database,
     ledger: Ledger,
     github: GitHubApp,
+    kinds: Sequence[Audited],
     *,
     repo: str | None = None,
     since: datetime | None = None,
@@ -72,28 +73,30 @@ async def reconcile(
         names = installed if repo else installed.union(await repositories(session))
     wide = since and since - _MARGIN
     for name in sorted(names):
-        before = await _attempts(database, name, wide)
-        if not before and name not in installed:
+        before = {each.kind: await _attempts(database, name, each.kind, wide) for each in kinds}
+        if not any(before.values()) and name not in installed:
             continue
-        commented = {r.action["number"] for r in before if r.kind == "comment" and "number" in r.action}
         try:
-            writes = await writes_in(github, name, wide, commented)
+            period = partial(Period, github, Reads(github), (await github.identity()).login, name, wide)
+            found = {each.kind: await each.writes(period(before[each.kind])) for each in kinds}
         except BadCredentials:
             raise
         except GitHubError as error:
             report.unchecked.append(Finding(name, str(error)))
             continue
         report.repositories.append(name)
-        # Read again: a write made meanwhile has its intent by now. Only what stood still may be judged.
-        receipts = await _attempts(database, name, wide)
-        steady = {receipt.seq for receipt in before}
-        paired = _pair(receipts, writes)
-        report.matched += len(paired)
-        for write in _unpaired(writes, paired, since):
-            report.writes_without_receipt.append(Finding(name, write.words))
-        for receipt in receipts:
-            if receipt.seq in steady and not (since and began(receipt) < since):
-                await _judge(database, ledger, report, receipt, paired.get(receipt.id), writes, now)
+        for kind, listed in found.items():
+            writes = [write for write in listed if not (wide and write.at and write.at < wide)]
+            # Read again: a write made meanwhile has its intent by now. Only what stood still may be judged.
+            receipts = await _attempts(database, name, kind, wide)
+            steady = {receipt.seq for receipt in before[kind]}
+            paired = _pair(receipts, writes)
+            report.matched += len(paired)
+            for write in _unpaired(writes, paired, since):
+                report.writes_without_receipt.append(Finding(name, write.words))
+            for receipt in receipts:
+                if receipt.seq in steady and not (since and began(receipt) < since):
+                    await _judge(database, ledger, report, receipt, paired.get(receipt.id), writes, now)
     return report
 
 
@@ -129,17 +132,13 @@ async def _judge(
 
 def _pair(receipts: Sequence[Receipt], writes: Sequence[Write]) -> dict[str, Write]:
     """A receipt accounts for one write at most. Those that claim success choose first."""
-    free: dict[tuple[str, object], list[Write]] = defaultdict(list)
+    free: dict[object, list[Write]] = defaultdict(list)
     for write in writes:
-        free[write.kind, _identity(write.kind, write.evidence)].append(write)
+        free[write.evidence[write.key]].append(write)
     paired = {}
     for receipt in sorted(receipts, key=lambda each: (each.status != "succeeded", each.seq)):
-        if receipt.kind == "push":
-            groups = [free["push", receipt.action.get("new")]]
-        elif receipt.status == "succeeded":
-            groups = [free[receipt.kind, _identity(receipt.kind, receipt.evidence)]]
-        else:
-            groups = list(free.values())
+        has_evidence = receipt.status == "succeeded" and writes
+        groups = [free[receipt.evidence.get(writes[0].key)]] if has_evidence else list(free.values())
         for group in groups:
             if found := next((write for write in group if write.fits(receipt)), None):
                 group.remove(found)
@@ -148,22 +147,17 @@ def _pair(receipts: Sequence[Receipt], writes: Sequence[Write]) -> dict[str, Wri
     return paired
 
 
-def _identity(kind: str, evidence: Json) -> object:
-    return evidence.get({"push": "sha", "pull_request": "number", "comment": "id"}[kind])
-
-
 def _unpaired(writes: Sequence[Write], paired: dict[str, Write], since: datetime | None) -> list[Write]:
     taken = set(paired.values())
     return [each for each in writes if each not in taken and not (since and each.at and each.at < since)]
 
 
-async def _attempts(database: Database, repo: str, since: datetime | None) -> list[Receipt]:
+async def _attempts(database: Database, repo: str, kind: str, since: datetime | None) -> list[Receipt]:
     """The receipts of writes that did happen or may have."""
-    found = []
-    for kind in KINDS:
-        async for page in pages_of(database, Filter(repo=repo, kind=kind, since=since)):
-            found += [each for each in page if each.status in ("succeeded", "unknown", "started")]
-    return found
+    pages = pages_of(database, Filter(repo=repo, kind=kind, since=since))
+    return [
+        each async for page in pages for each in page if each.status in ("succeeded", "unknown", "started")
+    ]
 
 
 async def _settle(database: Database, ledger: Ledger, receipt: Receipt, status: str, evidence: Json) -> None:

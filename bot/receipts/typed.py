@@ -4,15 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from typing import get_args
 
 from bot.config import parse_duration, parse_repo
 from bot.errors import ConfigError
 from bot.receipts.query import Filter
 from bot.receipts.receipt import STATUSES
-from policies.actions import Action
+from policies.actions import action_types
 
-KINDS: tuple[str, ...] = tuple(shape.kind for shape in get_args(Action))
+KINDS: tuple[str, ...] = tuple(action_types())
 FIELDS = ("repo", "person", "kind", "status", "run", "thread", "since", "until")
 _OTHER_WORDS = {"pr": "pull_request", "command": "bash", "success": "succeeded", "failure": "failed"}
 

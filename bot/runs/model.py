@@ -9,13 +9,15 @@ from agent.events import Listener
 from agent.messages import AssistantMessage, Message
 from agent.models import Model
 from agent.tools import ToolSpec
-from bot.runs.active import ActiveRun
+from bot.telemetry import Telemetry
+from bot.tools.active import ActiveRun
 
 
 @dataclass(frozen=True)
 class RunModel:
     model: Model
     active: ActiveRun
+    telemetry: Telemetry
 
     @property
     def name(self) -> str:
@@ -40,7 +42,7 @@ class RunModel:
         tools: Sequence[ToolSpec] = (),
         listener: Listener | None = None,
     ) -> AssistantMessage:
-        telemetry, began = self.active.services.telemetry, time.monotonic()
+        telemetry, began = self.telemetry, time.monotonic()
         with telemetry.span("model call", model=self.name) as span:
             try:
                 async with self.active.interrupt.during(repeatable=True):

@@ -1,91 +1,164 @@
 """Starting a run: whose access, which repository, and a workspace that is up to date."""
 
-import time
+import asyncio
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from sqlalchemy import select
+from tenacity import AsyncRetrying, RetryCallState, stop_after_attempt
 
-from bot.runs.active import ActiveRun
+from agent.models import Model
+from bot.chat.access import Access
+from bot.chat.markup import escape
+from bot.chat.progress import WORKING
+from bot.chat.requests import Request
+from bot.chat.service import Chat
+from bot.gate import Journal
+from bot.gate.perform import ATTEMPTS, LONGEST_WAIT
 from bot.runs.prompt import instructions
-from bot.runs.reporter import WORKING
-from bot.runs.requests import joined
-from bot.runs.saved import store_checkpoint
-from bot.runs.target import Target, Targets, new_branch, title_of
 from bot.runs.toolkit import Toolkit
-from bot.runs.upstream import catch_up
-from bot.slack.text import escape, plain_request
-from bot.store import blobs
+from bot.store import blobs, mail, runs
 from bot.store.tables import InboxItem, Json, User
 from bot.store.threads import Change
-from github_ops import NotInstalled
+from bot.tools.active import ActiveRun
+from bot.workspace.saved import store_checkpoint
+from bot.workspace.target import Target, Targets, new_branch, title_of
+from bot.workspace.upstream import catch_up
+from github_ops import GitHubApp, NotInstalled, RateLimited, Reads, Unavailable
 
 INSTRUCTIONS_BLOB = "instructions"
 EARLIER_REQUESTS = 10
 
 
-async def start(active: ActiveRun, toolkit: Toolkit) -> None:
-    """Safe to repeat. Raises an explained error if the run may not, or cannot, go ahead."""
-    services, run = active.services, active.run
-    async with active.claim.read() as session:
-        requests = [_typed(active, mention) for mention in await joined(session, run)]
-    if repo := active.thread.repo:
-        login: str | None = await services.access.require(run.requester, repo, "read")
-    elif run.purpose == "task" and not active.thread.settled:
-        login = await _settle(active, requests)
-    else:
-        login = None
-    title = title_of("\n".join(requests), active.thread.repo) if run.purpose == "task" else ""
-    prompt = news = ""
-    contained = False
-    if run.purpose == "task":
-        active.reporter.status("Preparing the workspace…")
-        contained = (await active.box()).sandbox.contained
-        if active.thread.lineage and active.thread.lineage["published"]:
-            news = (await catch_up(active, title)).news
-        prompt = await _prompt(active, toolkit)
-        active.reporter.status(WORKING)
-    async with active.change() as change:
+@dataclass(frozen=True)
+class Starts:
+    github: GitHubApp
+    reads: Reads
+    access: Access
+    chat: Chat
+    journal: Journal
+    toolkit: Toolkit
+    model: Model
+
+    async def start(self, active: ActiveRun) -> None:
+        """A rate limit or a hiccup at GitHub delays a request, and ends it only if it lasts."""
+
+        async def wait(seconds: float) -> None:
+            active.reporter.status(f"GitHub is busy. Waiting {seconds:.0f} s…")
+            async with active.interrupt.during(repeatable=True):
+                await asyncio.sleep(seconds)
+
+        attempts = AsyncRetrying(
+            sleep=wait, retry=_may_pass, wait=_pause, stop=stop_after_attempt(ATTEMPTS), reraise=True
+        )
+        await attempts(self._start, active)
+
+    async def _start(self, active: ActiveRun) -> None:
+        """Safe to repeat. Raises an explained error if the run may not, or cannot, go ahead."""
         run = active.run
-        run.login, run.started_at = login, time.time()
-        run.memo = run.memo | {"title": title, "tree": (change.thread.lineage or {}).get("tree")}
-        if news:
-            change.note(news)
-        if prompt:
-            await blobs.put(
-                change.session, change.thread.id, INSTRUCTIONS_BLOB, prompt.encode(errors="replace")
+        async with active.claim.read() as session:
+            requests = [self._typed(active, mention) for mention in await mail.unheard(session, run)]
+        if repo := active.thread.repo:
+            login: str | None = await self.access.require(run.requester, repo, "read")
+        elif run.purpose == "task" and not active.thread.settled:
+            login = await self._settle(active, requests)
+        else:
+            login = None
+        title = title_of("\n".join(requests), active.thread.repo) if run.purpose == "task" else ""
+        prompt = news = ""
+        contained = False
+        if run.purpose == "task":
+            active.reporter.status("Preparing the workspace…")
+            contained = (await active.box()).sandbox.contained
+            if active.thread.lineage and active.thread.lineage["published"]:
+                news = (await catch_up(active.workspace, self.reads, title)).news
+            prompt = await self._prompt(active)
+            active.reporter.status(WORKING)
+        async with active.change() as change:
+            runs.start(active.run, login=login, title=title, tree=(change.thread.lineage or {}).get("tree"))
+            if news:
+                change.note(news)
+            if prompt:
+                await blobs.put(
+                    change.session, change.thread.id, INSTRUCTIONS_BLOB, prompt.encode(errors="replace")
+                )
+            await self.journal.run_started(change, active.run, await self._enabled(active, change, contained))
+
+    def _typed(self, active: ActiveRun, mention: InboxItem) -> str:
+        return active.mask(self.chat.plain(Request.of(mention)))
+
+    async def _settle(self, active: ActiveRun, requests: list[str]) -> str | None:
+        """A request that is refused settles nothing, so the next one may name another repository."""
+        thread, requester = active.thread, active.run.requester
+        async with active.claim.read() as session:
+            rows = await mail.received(
+                session, thread_id=thread.id, kind="mention", user=requester, state="done"
             )
-        await services.journal.run_started(change, run, await _enabled(active, change, toolkit, contained))
+            earlier = [self._typed(active, mention) for mention in reversed(rows[-EARLIER_REQUESTS:])]
+        targets = Targets(active.policy, self.github, self.reads)
+        target = await targets.find([*requests, *earlier], thread.channel)
+        login = checkpoint = None
+        if repository := target.repository:
+            login = await self.access.require(requester, repository.name, "read")
+            branch = new_branch(title_of("\n".join(requests), repository.name))
+            checkout = active.workspace.checkout(repository.name)
+            checkpoint = await checkout.begin(target.base or repository.default_branch, branch)
+        async with active.change() as change:
+            change.thread.settled = True
+            if checkpoint:
+                change.thread.repo = checkpoint.lineage.repo
+                await store_checkpoint(change, checkpoint)
+            for caveat in _caveats(active, target):
+                active.outbox.say(change, f":warning: {escape(caveat)}")
+                change.note(caveat)
+        return login
+
+    async def _prompt(self, active: ActiveRun) -> str:
+        extra = [self.toolkit.skills(active.policy).prompt, active.policy.agent.instructions]
+        if not active.thread.repo:
+            return instructions(repo=None, base="", guide=None, template=None, extra=extra)
+        checkout, checkpoint = active.workspace.checkout(), await active.workspace.stored()
+        return instructions(
+            repo=active.thread.repo,
+            base=checkpoint.lineage.base,
+            guide=await checkout.instructions(checkpoint),
+            template=await checkout.pull_request_template(checkpoint),
+            extra=extra,
+        )
+
+    async def _enabled(self, active: ActiveRun, change: Change, contained: bool) -> Json:
+        policy = active.policy
+        user = await change.session.get(User, active.run.requester)
+        allowed = user if policy.standing_preferences else None
+        enabled = {
+            "purpose": active.run.purpose,
+            "github_login": active.run.login,
+            "policy_digest": policy.digest,
+            "auto_push": bool(allowed and allowed.auto_push),
+            "auto_pr": bool(allowed and allowed.auto_pr),
+        }
+        if active.run.purpose != "task":
+            return enabled
+        return enabled | {
+            "model": self.model.name,
+            "sandbox": active.workspace.pool.backend,
+            "contained": contained,
+            "preset": policy.rules(contained).preset,
+            "network_allow": list(policy.network.allow),
+            "skills": list(policy.agent.skills),
+            "mcp_servers": list(policy.mcp),
+        }
 
 
-def _typed(active: ActiveRun, mention: InboxItem) -> str:
-    services = active.services
-    return services.mask(plain_request(mention.body.get("text", ""), services.slack.identity.user_id, {}))
+def _may_pass(state: RetryCallState) -> bool:
+    error = state.outcome and state.outcome.exception()
+    if isinstance(error, RateLimited):
+        return error.retry_after <= LONGEST_WAIT
+    return isinstance(error, Unavailable) and state.attempt_number == 1  # each call has had three tries
 
 
-async def _settle(active: ActiveRun, requests: list[str]) -> str | None:
-    """A request that is refused settles nothing, so the next one may name another repository."""
-    services, thread, requester = active.services, active.thread, active.run.requester
-    unheard = select(InboxItem).filter_by(thread_id=thread.id, kind="mention", user=requester, state="done")
-    async with active.claim.read() as session:
-        rows = await session.scalars(unheard.order_by(InboxItem.id.desc()).limit(EARLIER_REQUESTS))
-        earlier = [_typed(active, mention) for mention in rows]
-    targets = Targets(active.policy, services.github, services.reads)
-    target = await targets.find([*requests, *earlier], thread.channel)
-    login = checkpoint = None
-    if repository := target.repository:
-        login = await services.access.require(requester, repository.name, "read")
-        branch = new_branch(title_of("\n".join(requests), repository.name))
-        checkout = active.workspace.checkout(repository.name)
-        checkpoint = await checkout.begin(target.base or repository.default_branch, branch)
-    async with active.change() as change:
-        change.thread.settled = True
-        if checkpoint:
-            change.thread.repo = checkpoint.lineage.repo
-            await store_checkpoint(change, checkpoint)
-        for caveat in _caveats(active, target):
-            services.outbox.say(change, f":warning: {escape(caveat)}")
-            change.note(caveat)
-    return login
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return error.retry_after if isinstance(error, RateLimited) else 1.0
 
 
 def _caveats(active: ActiveRun, target: Target) -> Iterator[str]:
@@ -108,41 +181,3 @@ def _caveats(active: ActiveRun, target: Target) -> Iterator[str]:
             f"Cards for {repository.name} need someone else's approval, and nobody else can see this "
             "conversation. For work that needs one, ask me in a channel."
         )
-
-
-async def _prompt(active: ActiveRun, toolkit: Toolkit) -> str:
-    extra = [toolkit.skills(active.policy).prompt, active.policy.agent.instructions]
-    if not active.thread.repo:
-        return instructions(repo=None, base="", guide=None, template=None, extra=extra)
-    checkout, checkpoint = active.workspace.checkout(), await active.workspace.stored()
-    return instructions(
-        repo=active.thread.repo,
-        base=checkpoint.lineage.base,
-        guide=await checkout.instructions(checkpoint),
-        template=await checkout.pull_request_template(checkpoint),
-        extra=extra,
-    )
-
-
-async def _enabled(active: ActiveRun, change: Change, toolkit: Toolkit, contained: bool) -> Json:
-    policy = active.policy
-    user = await change.session.scalar(select(User).filter_by(id=active.run.requester))
-    allowed = user if policy.standing_preferences else None
-    enabled = {
-        "purpose": active.run.purpose,
-        "github_login": active.run.login,
-        "policy_digest": policy.digest,
-        "auto_push": bool(allowed and allowed.auto_push),
-        "auto_pr": bool(allowed and allowed.auto_pr),
-    }
-    if active.run.purpose != "task":
-        return enabled
-    return enabled | {
-        "model": toolkit.model.name,
-        "sandbox": active.services.settings.sandbox,
-        "contained": contained,
-        "preset": policy.rules(contained).preset,
-        "network_allow": list(policy.network.allow),
-        "skills": list(policy.agent.skills),
-        "mcp_servers": list(policy.mcp),
-    }

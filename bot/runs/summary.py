@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass
 
-from bot.gate.perform import EXPLAINED
-from bot.runs.active import ActiveRun
-from bot.runs.publish.card import totals
-from bot.runs.published import failed_publish, pull_request_link
-from bot.slack.blocks import clip, fit, inline_code
-from bot.slack.cards import failure_line
-from bot.slack.wording import count, money
+from bot.chat.cards import CardAction
+from bot.chat.markup import clip, fit, inline_code
+from bot.chat.wording import count, money
+from bot.gate import EXPLAINED
+from bot.store import Session, permits
+from bot.store.tables import Thread
+from bot.tools.active import ActiveRun
+from bot.tools.publish.card import totals
 from github_ops import Changes
 from policies import is_secret_file
 
@@ -26,19 +27,19 @@ class Summary:
 
 async def summarise(active: ActiveRun) -> Summary:
     """Saves the workspace first."""
-    run, thread, mask = active.run, active.thread, active.services.mask
+    run, thread, mask = active.run, active.thread, active.mask
     if not (run.started_at and thread.lineage):
         return Summary(_spending(active))
     changes, warnings = await _save(active)
     async with active.claim.read() as session:
         pull = await pull_request_link(session, active.thread)
-        failed = await failed_publish(session, active.thread, run.id)
+        failed = await permits.failed_publish(session, active.thread, run.id)
     lineage = active.thread.lineage or {}
     awaits_pull_request = bool(lineage["remote"]) and not pull
 
     lines = [f":warning: {fit(mask(warning), 400)}" for warning in warnings[:3]]
-    if published := run.memo.get("published"):
-        lines.append(f"Published: {published}" + (f" in {pull}" if pull else ""))
+    if run.published:
+        lines.append(f"Published: {run.published}" + (f" in {pull}" if pull else ""))
     if awaits_pull_request:
         lines.append(f"I have pushed {inline_code(lineage['branch'])}, and opened no pull request for it.")
     if changes:
@@ -47,8 +48,14 @@ async def summarise(active: ActiveRun) -> Summary:
         lines.append(f"Not published: {totals(changes)} ({', '.join(names)}{more})")
     elif run.steps and not lines:
         lines.append(f"No unpublished changes in {thread.repo}")
-    failure = mask(failure_line(failed)) if failed else ""
+    failure = mask(CardAction.of(failed).warning) if failed else ""
     return Summary((*lines, *_spending(active)), bool(changes) or awaits_pull_request, failure)
+
+
+async def pull_request_link(session: Session, thread: Thread) -> str | None:
+    """As mrkdwn."""
+    permit = await permits.present_pull_request(session, thread)
+    return f"<{permit.evidence['url']}|pull request #{permit.evidence['number']}>" if permit else None
 
 
 async def _save(active: ActiveRun) -> tuple[Changes, list[str]]:

@@ -1,148 +1,205 @@
-"""The bot's side of the tool loop: limits and new mentions before each step, the gate before each call."""
+"""The bot's side of the tool loop: limits and new requests before each step, the gate before each call."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import func, select
-
 from agent.compaction import compact, needs_compaction
-from agent.errors import SandboxLost, ToolError
-from agent.loop import Halted, Pause, Request
-from agent.messages import Message, UserMessage
-from agent.tools import Tool, ToolOutput, sandbox_tools
-from agent.tools.mcp import MCPTool
-from bot.gate.perform import EXPLAINED
-from bot.runs.active import ActiveRun
-from bot.runs.calls import Answer, Call
+from agent.errors import ModelError, ModelRejected, SandboxLost, ToolError
+from agent.loop import Decision, Finished, Halted, Loop, Paused, Refuse, Request
+from agent.messages import AssistantMessage, Message, UserMessage, unanswered
+from agent.models import Model
+from agent.tools import ToolOutput
+from bot.chat.markup import escape
+from bot.chat.quoting import notice
+from bot.chat.service import Chat
+from bot.gate import EXPLAINED
+from bot.runs.ending import CARRY_ON, Ending, halted
+from bot.runs.errand import run_tool_directly
 from bot.runs.intake import Intake
+from bot.runs.limits import over_limit
 from bot.runs.model import RunModel
-from bot.runs.requests import joined
+from bot.runs.start import INSTRUCTIONS_BLOB
 from bot.runs.toolkit import Toolkit
-from bot.runs.tools.attach import attach
-from bot.runs.tools.declared import EVERYWHERE, WITH_REPOSITORY, BotTools
-from bot.runs.tools.grants import Grants
-from bot.runs.tools.mcp import McpToolCall
-from bot.runs.tools.sandboxed import Execute, SandboxCall
-from bot.slack.text import notice
-from bot.slack.wording import count, money
-from bot.store.tables import Run
-from bot.store.threads import Change
-from bot.workspace.pool import Box
+from bot.store import blobs, mail
+from bot.telemetry import Telemetry
+from bot.tools.active import ActiveRun
+from bot.tools.call import SUPERSEDED, Call, Calls
+from bot.tools.kind import Arguments, Tool
+from bot.tools.publish import Publish
 
-DAY = 86400
+CUT_OFF = ":warning: The answer stops at the model's output limit. Mention me for the rest."
+IMAGES_REFUSED = "The model could not take the images, so I am going on without them."
 
 
+@dataclass(frozen=True)
+class Turns:
+    model: Model
+    toolkit: Toolkit
+    publish: Publish
+    calls: Calls
+    chat: Chat
+    telemetry: Telemetry
+
+    async def take(self, active: ActiveRun) -> Ending | None:
+        """Takes a run as far as it can go: to its ending, or to a card, and then it gives None."""
+        if active.run.purpose != "task":
+            return await run_tool_directly(
+                self.calls(active, "errand"), self.toolkit.kinds[active.run.purpose]
+            )
+        tools, problems = await self.toolkit.offered(active.policy, has_repository=bool(active.thread.repo))
+        async with active.claim.read() as session:
+            instructions = await blobs.get(session, active.thread.id, INSTRUCTIONS_BLOB) or b""
+        model = RunModel(self.model, active, self.telemetry)
+        runnable = {name: _LoopTool(tool, self.telemetry) for name, tool in tools.items()}
+        turn = BotTurn(active, model, runnable, self.calls, Intake(active, self.chat, model))
+        if problems and not active.run.heard:
+            await active.say(f":warning: {escape(' '.join(problems))}")
+        await turn.begin()
+        while True:
+            try:
+                result = await Loop(model, runnable, instructions.decode(), active.reporter.listen).run(turn)
+                break
+            except ModelError as error:
+                if not (isinstance(error, ModelRejected) and await _forget_images(active, error)):
+                    return Ending("failed", remark=f"{escape(str(error))} {CARRY_ON}")
+        match result:
+            case Paused():
+                return None
+            case Halted(reason):
+                return halted(active, reason)
+            case Finished(text):
+                await active.box()  # if it was lost meanwhile, the thread must hear of that
+                last = next(m for m in reversed(turn.messages) if isinstance(m, AssistantMessage))
+                published = await self._act_on_preferences(active)
+                remark = "\n".join(filter(None, [CUT_OFF if last.cut_off else "", published]))
+                return Ending("succeeded", text, remark, tells_of_publish=bool(published))
+
+    async def _act_on_preferences(self, active: ActiveRun) -> str:
+        if not (active.thread.repo and active.policy.standing_preferences):
+            return ""
+        output = await self.publish.by_preference(self.calls(active, "preference"))
+        if not (text := escape(output.text)):
+            return ""
+        await active.note(f"After your last run, by the requester's standing preference: {output.text}")
+        linked = text if output.is_error else re.sub(r"https?://\S+$", r"<\g<0>>", text)
+        return f"By the standing preference of <@{active.run.requester}>: {linked}"
+
+
+class _LoopTool:
+    """A tool as the loop runs it: `decide` gives it the call that `run` then carries out."""
+
+    _call: Call
+
+    def __init__(self, tool: Tool, telemetry: Telemetry) -> None:
+        self.spec, self._tool, self._telemetry = tool.signature.spec, tool, telemetry
+
+    def parse(self, arguments: str) -> dict[str, Any]:
+        return self._tool.signature.parse(arguments)
+
+    async def decide(self, call: Call, arguments: Arguments) -> Decision:
+        self._call, self._began = call, time.monotonic()
+        with self._telemetry.span("authorisation", tool=self._tool.name):
+            try:
+                decision = await self._tool.decide(call, arguments)
+            except EXPLAINED as error:
+                decision = Refuse(await self._failed(error))
+        if isinstance(decision, Refuse):
+            self._count("failed")
+        return decision
+
+    async def run(self, arguments: Arguments) -> ToolOutput:
+        with self._telemetry.span("tool call", tool=self._tool.name):
+            try:
+                output = await self._tool.run(self._call, arguments)
+            except EXPLAINED as error:
+                output = ToolOutput(await self._failed(error), is_error=True)
+        self._count("failed" if output.is_error else "succeeded")
+        return output
+
+    async def _failed(self, error: Exception) -> str:
+        if isinstance(error, SandboxLost):
+            self._call.active.workspace.recheck()
+        if not isinstance(error, ToolError) or self._call.resumed:
+            await self._call.settle(str(error))
+        return str(error)
+
+    def _count(self, status: str) -> None:
+        self._telemetry.tool_call(self._tool.name, status, time.monotonic() - self._began)
+
+
+@dataclass(frozen=True)
 class BotTurn:
-    def __init__(
-        self, active: ActiveRun, toolkit: Toolkit, tools: Mapping[str, Tool], grants: Grants
-    ) -> None:
-        self.model = RunModel(toolkit.model, active)
-        self._active = active
-        self._toolkit = toolkit
-        self._tools = tools
-        self._grants = grants
-        self._bound: dict[tuple[str, str], Tool] = {}
+    active: ActiveRun
+    model: RunModel
+    tools: Mapping[str, _LoopTool]
+    calls: Calls
+    intake: Intake
 
     @property
     def messages(self) -> Sequence[Message]:
-        return self._active.conversation.messages
+        return self.active.conversation.messages
 
     async def append(self, message: Message) -> None:
-        self._active.conversation.append(message)
+        self.active.conversation.append(message)
 
-    async def listen(self) -> Halted | None:
-        """Stores the conversation so far, and adds the news and the mentions that have come since."""
-        active = self._active
-        await active.box()
-        async with active.change() as change:
-            mentions = await joined(change.session, active.run)
-            halted = await self._over_limit(change)
-            if change.thread.notes:
-                notices = "\n".join(map(notice, change.thread.notes))
-                active.conversation.append(UserMessage(notices))
-                change.thread.notes = []
-        active.check()
-        if mentions and not (halted and active.run.steps):  # otherwise they start the next run
-            await Intake(active, self.model.takes_images, self.model.context_window).hear(mentions)
-        return halted
+    async def begin(self) -> None:
+        """A new run hears its request. One whose card was withdrawn drops the calls that waited behind it."""
+        if not self.active.run.heard:
+            await self._listen()
+        elif unanswered(self.messages) and await (call := self._next_call()).card_state() == "superseded":
+            await call.settle()
+            self.active.conversation.answer_the_rest(SUPERSEDED)
 
     async def before_step(self) -> Halted | None:
-        if halted := await self.listen():
-            return halted
+        if halt := await self._listen():
+            return halt
         if needs_compaction(self.model, self.messages):
             await self.shrink()
         return None
 
+    async def before_tool(self, request: Request) -> Decision:
+        if not (call := self._next_call()).resumed:
+            self.active.check()
+        self.active.reporter.calling(request)
+        return await self.tools[request.name].decide(call, request.arguments)
+
     async def shrink(self) -> bool:
         compacted = await compact(self.model, self.messages)
         if compacted.shrunk:
-            self._active.conversation.replace(compacted.messages)
+            self.active.conversation.replace(compacted.messages)
         return compacted.shrunk
 
-    async def before_tool(self, request: Request) -> Answer:
-        active, began = self._active, time.monotonic()
-        call = Call.named(active, active.conversation.next_seq)
-        if not call.resumed:
-            active.check()
-        active.reporter.calling(request)
-        name = "mcp" if isinstance(self._tools[request.name], MCPTool) else request.name
-        with active.services.telemetry.span("tool call", tool=name):
-            try:
-                answer = await self._answer(call, request)
-            except EXPLAINED as error:
-                if isinstance(error, SandboxLost):
-                    active.workspace.doubt()
-                if not isinstance(error, ToolError) or call.resumed:
-                    await call.settle(str(error))
-                answer = ToolOutput(str(error), is_error=True)
-        if not isinstance(answer, Pause):
-            status = "failed" if answer.is_error else "succeeded"
-            active.services.telemetry.tool_call(name, status, time.monotonic() - began)
-        return answer
+    def _next_call(self) -> Call:
+        return self.calls(self.active, self.active.conversation.next_seq)
 
-    async def _answer(self, call: Call, request: Request) -> Answer:
-        tool = self._tools[request.name]
-        if isinstance(tool, MCPTool):
-            return await McpToolCall(call, request, tool).answer()
-        if request.name != "attach" and request.name in (*EVERYWHERE, *WITH_REPOSITORY):
-            answer: Answer = await getattr(BotTools(call, self._grants), request.name)(**request.arguments)
-            return answer
-        box = await self._active.box()
-        return await SandboxCall(
-            call, request, self._executor(call, request.name, box), box, self._grants
-        ).answer()
+    async def _listen(self) -> Halted | None:
+        """Stores the conversation so far, and adds the notes and the requests that have come since."""
+        active = self.active
+        await active.box()
+        async with active.change() as change:
+            requests = await mail.unheard(change.session, active.run)
+            halt = await over_limit(change.session, active.run, active.policy)
+            if change.thread.notes:
+                active.conversation.append(UserMessage("\n".join(map(notice, change.thread.notes))))
+                change.thread.notes = []
+        active.check()
+        if requests and not (halt and active.run.steps):  # otherwise they start the next run
+            await self.intake.hear(requests)
+        return halt
 
-    def _executor(self, call: Call, name: str, box: Box) -> Execute:
-        async def send(arguments: Mapping[str, Any]) -> ToolOutput:
-            return await attach(call, arguments["path"])
 
-        if name == "attach":
-            return send
-        if (box.name, name) not in self._bound:
-            policy = self._active.policy
-            self._bound[box.name, name] = (
-                self._toolkit.skills(policy).tool(box.sandbox)
-                if name == "use_skill"
-                else sandbox_tools(
-                    box.sandbox, [name], max_timeout=policy.limits.command_timeout.total_seconds()
-                )[name]
-            )
-        return self._bound[box.name, name].run
-
-    async def _over_limit(self, change: Change) -> Halted | None:
-        run, limits = self._active.run, self._active.policy.limits
-        if run.steps >= limits.max_steps:
-            return Halted(f"I reached the limit of {count(limits.max_steps, 'step')} for one run.")
-        if run.cost_usd >= limits.max_cost_usd:
-            return Halted(f"I reached the cost limit of {money(limits.max_cost_usd)} for one run.")
-        if limits.daily_cost_usd is not None:
-            today = select(func.sum(Run.cost_usd)).where(
-                Run.requester == run.requester, Run.due_at > time.time() - DAY
-            )
-            if (await change.session.scalar(today) or 0.0) >= limits.daily_cost_usd:
-                return Halted(
-                    f"You have reached your daily cost limit of {money(limits.daily_cost_usd)}, which counts "
-                    "the last 24 hours. Ask again later, or ask an operator to raise `daily_cost_usd`."
-                )
-        return None
+async def _forget_images(active: ActiveRun, error: ModelRejected) -> bool:
+    """One that the provider rejects would fail every later request. True if they were plainly the cause."""
+    messages = active.conversation.messages
+    if not any(isinstance(message, UserMessage) and message.images for message in messages):
+        return False
+    active.conversation.replace(
+        [replace(m, images=()) if isinstance(m, UserMessage) else m for m in messages]
+    )
+    await active.note("The images of this thread can no longer be shown to you. Their files are still there.")
+    if were_the_cause := "image" in str(error).lower():
+        await active.say(f":warning: {IMAGES_REFUSED}")
+    return were_the_cause

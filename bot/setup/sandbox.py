@@ -9,9 +9,9 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from agent.sandboxes import Sandbox, probe_isolation
+from bot.chat.markup import visible
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
-from bot.slack.text import visible
 from bot.workspace.backends import make_sandbox
 from bot.workspace.checkout import Checkout
 from bot.workspace.egress import Egress

@@ -12,9 +12,10 @@ import yaml
 from yarl import URL
 
 from agent.proxies import diagnose
+from bot.chat.service import SlackError
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
-from bot.slack.api import Slack, SlackError
+from bot.slack.api import Slack
 from bot.slack.socket import BLOCKED
 
 _NETWORK = "Check this machine's network and SLACK_API_URL."

@@ -6,17 +6,14 @@ import shutil
 from pathlib import Path
 from subprocess import DEVNULL
 
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, inspect, text
-from sqlalchemy.exc import DBAPIError
-
 from agent.sandboxes.bubblewrap.filesystem import HIDDEN
 from bot.config import Settings
-from bot.errors import ConfigError
+from bot.errors import ConfigError, SaysoError
 from bot.receipts.format import fingerprint
 from bot.receipts.keys import Keys, signer_of
 from bot.setup.checks import Check
-from bot.store import Database, database_url, migrations
+from bot.store import Database, database_url
+from bot.store.migrations import examine
 
 LOW_DISK_BYTES = 1024**3
 
@@ -73,36 +70,19 @@ async def check_database(settings: Settings) -> list[Check]:
     database = Database(url)
     where = f"SQLite at {url.database}" if database.is_sqlite else f"Postgres at {url.host or 'a socket'}"
     try:
-        async with database.read() as session:
-            problem, signer = await (await session.connection()).run_sync(_examine)
-    except DBAPIError as error:
+        problem, signer = await examine(database)
+    except SaysoError as error:
         fix = (
             "Restore it from a backup, and check that this user may write to it."
             if database.is_sqlite
             else "Check SAYSO_DATABASE_URL, and that the server is up and the database exists."
         )
-        cause = str(error.orig).strip().partition("\n")[0].rstrip(".")
-        return [Check("database", "failed", f"{where} cannot be read: {cause}.", fix)]
+        return [Check("database", "failed", f"{where} cannot be read: {error}.", fix)]
     finally:
         await database.close()
     if problem:
         return [Check.from_error("database", problem, "")]
     return [Check("database", "ok", f"{where} answers."), _key(settings, signer)]
-
-
-def _examine(connection: Connection) -> tuple[str, str | None]:
-    """What is wrong, if anything, and the key that signed the last receipt."""
-    if connection.dialect.name == "sqlite":
-        if connection.scalar(text("PRAGMA quick_check(1)")) != "ok":
-            return "The SQLite file is damaged. Restore it from a backup.", None
-    elif not connection.scalar(text("SELECT has_schema_privilege(current_schema(), 'CREATE')")):
-        return "This Postgres user may not create tables. Make it the owner of the database.", None
-    if not inspect(connection).has_table("entries"):
-        return "", None
-    known = {each.revision for each in ScriptDirectory(Path(migrations.__file__).parent).walk_revisions()}
-    if connection.scalar(text("SELECT version_num FROM alembic_version")) not in known:
-        return "The database was written by a newer Sayso. Upgrade Sayso, or restore a backup.", None
-    return "", connection.scalar(text("SELECT signer FROM entries ORDER BY seq DESC LIMIT 1"))
 
 
 def _key(settings: Settings, signer: str | None) -> Check:

@@ -1,6 +1,5 @@
 """Reading from Slack, and telling its failures apart."""
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,28 +7,17 @@ from typing import Any
 import aiohttp
 from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.web.async_client import AsyncWebClient
+from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
 
 from agent.proxies import EnvironmentProxy, diagnose
-from bot.errors import ConfigError, SaysoError
+from bot.chat.service import SlackError
+from bot.errors import ConfigError
 from bot.store.tables import Json, Thread
 from policies import Person
 
 READ_ATTEMPTS = 4
 LONGEST_WAIT = 10.0
 _NAMES_KEPT = 5000
-# After these the call may or may not have happened, and the same call can work later.
-_PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "unreachable"}
-
-
-class SlackError(SaysoError):
-    def __init__(
-        self, method: str, code: str, retry_after: float | None = None, needed: str = "", *, fix: str = ""
-    ) -> None:
-        self.fix = f"Add the {needed} scope to the Slack app and reinstall it." if needed else fix
-        super().__init__(f"Slack's {method} failed ({code}). {self.fix}".strip())
-        self.code = code
-        self.retry_after = retry_after
-        self.is_passing = retry_after is not None or code in _PASSING
 
 
 @dataclass(frozen=True)
@@ -39,6 +27,15 @@ class Identity:
     team_id: str
     enterprise_id: str | None
     url: str
+
+
+def _is_brief(error: BaseException) -> bool:
+    return isinstance(error, SlackError) and error.is_passing and (error.retry_after or 0) <= LONGEST_WAIT
+
+
+def _pause(state: RetryCallState) -> float:
+    error = state.outcome and state.outcome.exception()
+    return (isinstance(error, SlackError) and error.retry_after) or 0.1 * 2.0**state.attempt_number
 
 
 class Slack:
@@ -81,16 +78,11 @@ class Slack:
             raise SlackError(method, "unreachable", fix=diagnose(error)) from error
         return dict(response.data)  # type: ignore[arg-type]
 
+    @retry(
+        retry=retry_if_exception(_is_brief), wait=_pause, stop=stop_after_attempt(READ_ATTEMPTS), reraise=True
+    )
     async def read(self, method: str, **arguments: Any) -> Json:
         """A call that is safe to repeat, tried a few times."""
-        for attempt in range(1, READ_ATTEMPTS):
-            try:
-                return await self.call(method, as_json=False, **arguments)
-            except SlackError as error:
-                wait = error.retry_after or 0.1 * 2**attempt
-                if not error.is_passing or wait > LONGEST_WAIT:
-                    raise
-                await asyncio.sleep(wait)
         return await self.call(method, as_json=False, **arguments)
 
     async def messages(self, channel: str, thread_ts: str | None, oldest: str = "0") -> AsyncIterator[Json]:
@@ -118,7 +110,6 @@ class Slack:
         return bool(info.get("is_ext_shared") or info.get("is_pending_ext_shared"))
 
     async def person(self, user: str, listed: Iterable[str] = ()) -> Person:
-        """As Slack has them now, with their membership of the user groups among `listed`."""
         info = (await self.read("users.info", user=user))["user"]
         self._remember(user, info)
         groups = set()
@@ -145,6 +136,11 @@ class Slack:
             except SlackError:
                 return user
         return self._names[user]
+
+    def is_own(self, message: Json) -> bool:
+        return bool(
+            message.get("user") == self.identity.user_id or message.get("bot_id") == self.identity.bot_id
+        )
 
     def link(self, thread: Thread) -> str:
         return f"{self.identity.url.rstrip('/')}/archives/{thread.channel}/p{thread.ts.replace('.', '')}"

@@ -1,26 +1,14 @@
 """A card as Slack blocks: first the question, then the record of what was decided and what came of it."""
 
 import re
-from collections.abc import Sequence
 
-from bot.slack.blocks import Block, Post, actions, button, clip, code, context, fit, literal, markup, section
-from bot.slack.text import escape
-from bot.slack.views import PULL_REQUEST, CardView, load_view
-from bot.slack.wording import count, moment, people
-from bot.store.tables import Card, Permit
+from bot.chat.cards import PULL_REQUEST, CardAction, CardMessage, CardView
+from bot.chat.markup import clip, escape, fit
+from bot.chat.messages import Button
+from bot.chat.wording import count, moment, people
+from bot.slack.blocks import Block, Post, actions, code, context, literal, markup, section
 
 MAX_REASONS = 2400
-AUTHORITY_NAMES = {
-    "bash": "command",
-    "network": "network",
-    "commit": "commit",
-    "push": "push",
-    "pull_request": "pull request",
-    "comment": "comment",
-    "share": "share",
-    "mcp": "MCP call",
-    "upload": "file",
-}
 _STATES = {
     "authorised": "approved",
     "started": "under way",
@@ -37,16 +25,11 @@ _VERDICTS = {
 }
 
 
-def card_post(card: Card, permits: Sequence[Permit]) -> Post:
-    view = load_view(card.view)
-    blocks = _subject(view)
-    if card.state == "pending":
-        blocks += _question(card, view, permits)
-        lead = "Approval needed"
-    else:
-        blocks += _record(card, permits)
-        lead = card.state.capitalize()
-    return Post("card", f"{lead}: {fit(view.summary, 300)}", blocks)
+def card_post(card: CardMessage) -> Post:
+    is_pending = card.state == "pending"
+    lead = "Approval needed" if is_pending else card.state.capitalize()
+    blocks = [*_subject(card.view), *(_question(card) if is_pending else _record(card))]
+    return Post("card", f"{lead}: {fit(card.view.summary, 300)}", blocks)
 
 
 def _subject(view: CardView) -> list[Block]:
@@ -72,48 +55,41 @@ def _fact(label: str, value: str) -> str:
     return fit(value, 300)
 
 
-def _question(card: Card, view: CardView, permits: Sequence[Permit]) -> list[Block]:
-    asked_for = ", ".join(AUTHORITY_NAMES[permit.kind] for permit in permits)
+def _question(card: CardMessage) -> list[Block]:
+    view, asked_for = card.view, ", ".join(action.noun for action in card.actions)
     who = people(view.approvers[:20]) or "nobody (the operator has listed no approvers)"
     lines = [f"*Approving allows:* {asked_for}", f"Asked by <@{view.requester}> · Can be approved by {who}"]
     if view.approvals_needed > 1:
-        so_far = f": {people(card.votes)}" if card.votes else ""
-        lines.append(f"{len(card.votes)} of {view.approvals_needed} approvals{so_far}")
+        so_far = f": {people(card.voters)}" if card.voters else ""
+        lines.append(f"{len(card.voters)} of {view.approvals_needed} approvals{so_far}")
     lines.append(f"Expires {moment(card.expires_at)}")
     buttons = [
-        button(action_id, label, card.id, "primary" if action_id == "approve" else None)
+        Button(action_id, label, card.id, "primary" if action_id == "approve" else None)
         for action_id, label in view.choices
     ]
-    return [context("\n".join(lines)), actions(*buttons, button("deny", "Deny", card.id, "danger"))]
+    return [context("\n".join(lines)), actions(*buttons, Button("deny", "Deny", card.id, "danger"))]
 
 
-def _record(card: Card, permits: Sequence[Permit]) -> list[Block]:
+def _record(card: CardMessage) -> list[Block]:
     verdict = f"{_VERDICTS[card.state]} {card.closed_because}"
-    links = [f"<{url}|{_link_label(p)}>" for p in permits if (url := p.evidence.get("url"))]
-    failures = [failure_line(permit) for permit in permits if permit.state in ("failed", "unknown")]
-    receipts = [_receipt_line(permit) for permit in permits]
+    links = [f"<{url}|{_link_label(each)}>" for each in card.actions if (url := each.evidence.get("url"))]
+    failures = [action.warning for action in card.actions if action.warning]
+    receipts = map(_receipt_line, card.actions)
     blocks = [
         section("\n".join([verdict, *links, *failures[:1]])),
         context("\n".join([*receipts, f"Chain head `{card.head}`"])),
     ]
     was_decided = card.state in ("approved", "denied")
-    return [*blocks, actions(button("receipts", "Receipts", card.id))] if was_decided else blocks
+    return [*blocks, actions(Button("receipts", "Receipts", card.id))] if was_decided else blocks
 
 
-def failure_line(permit: Permit) -> str:
-    """mrkdwn, for a permit whose outcome is failed or unknown."""
-    verdict = "failed" if permit.state == "failed" else "may or may not have happened"
-    cause = fit(permit.evidence.get("error", ""), 900)
-    return f":warning: The {AUTHORITY_NAMES[permit.kind]} {verdict}. {cause}".strip()
+def _link_label(action: CardAction) -> str:
+    number = action.evidence.get("number")
+    return f"{action.noun.capitalize()} #{number}" if number else "See it on GitHub"
 
 
-def _link_label(permit: Permit) -> str:
-    number = permit.evidence.get("number")
-    return f"Pull request #{number}" if permit.kind == "pull_request" else "See it on GitHub"
-
-
-def _receipt_line(permit: Permit) -> str:
-    evidence = permit.evidence
+def _receipt_line(action: CardAction) -> str:
+    evidence = action.evidence
     detail = ""
     if "exit_code" in evidence:
         detail = f", exit code {evidence['exit_code']}"
@@ -122,4 +98,4 @@ def _receipt_line(permit: Permit) -> str:
     elif "connections" in evidence:
         connections = sum(evidence["connections"].values())
         detail = f", {count(connections, 'connection') if connections else 'no connection'}"
-    return f"Receipt `{permit.id}` {AUTHORITY_NAMES[permit.kind]}: {_STATES[permit.state]}{detail}"
+    return f"Receipt `{action.receipt}` {action.noun}: {_STATES[action.state]}{detail}"

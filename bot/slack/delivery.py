@@ -1,19 +1,20 @@
 """Getting the outbox to Slack: in order, and each message once, whatever happened to the last attempt."""
 
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 import structlog
-from sqlalchemy import bindparam, select
-from sqlalchemy.ext.asyncio import AsyncSession
 
+from bot.chat.service import SlackError
 from bot.engine.fence import Fence
-from bot.slack.api import Slack, SlackError
+from bot.gate import Approvals
+from bot.slack.api import Slack
 from bot.slack.blocks import Post
 from bot.slack.progress import UpdateBudget
-from bot.store.tables import OutboxItem, Thread
-from bot.store.threads import Change, Claim
+from bot.store.tables import Card, OutboxItem, Thread
+from bot.store.threads import Claim
 
 log = structlog.get_logger()
 
@@ -21,24 +22,12 @@ MAX_ATTEMPTS = 1500  # about a day
 LONGEST_BACKOFF = 60.0
 _BAD_TOKEN = {"invalid_auth", "token_revoked", "token_expired", "account_inactive"}
 _BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
-_WAITING = (
-    select(OutboxItem)
-    .where(OutboxItem.thread_id == bindparam("thread"), OutboxItem.delivered < OutboxItem.revision)
-    .order_by(OutboxItem.id)
+STORAGE_METADATA = {"event_type": "sayso_notice", "event_payload": {"key": "storage"}}
+CANNOT_WRITE = ":warning: I cannot write to my database (the disk may be full, or the server unreachable)"
+STALLED = (
+    f"{CANNOT_WRITE}, so I have stopped making changes. Nothing is lost: I will carry on from here when an "
+    "operator has fixed it."
 )
-
-
-async def deliverable(session: AsyncSession, thread_id: str) -> list[OutboxItem]:
-    """What may go next: the first waiting post of each channel, then updates, those of progress last."""
-    waiting = await session.scalars(_WAITING, {"thread": thread_id})
-    posts: dict[str | None, OutboxItem] = {}
-    updates = []
-    for item in waiting:
-        if item.ts:
-            updates.append(item)
-        else:
-            posts.setdefault(item.body["channel"], item)
-    return [*posts.values(), *sorted(updates, key=lambda item: item.body["kind"] == "progress")]
 
 
 @dataclass(frozen=True)
@@ -46,7 +35,13 @@ class Delivery:
     slack: Slack
     budget: UpdateBudget
     fence: Fence
-    on_refused_card: Callable[[Change, str, SlackError], Awaitable[None]]
+    approvals: Approvals
+
+    async def say_stalled(self, thread: Thread) -> None:
+        """The one message that cannot go through the outbox."""
+        with suppress(SlackError):
+            place = {"channel": thread.channel, "thread_ts": thread.ts, "metadata": STORAGE_METADATA}
+            await self.slack.call("chat.postMessage", as_json=True, text=STALLED, **place)
 
     async def deliver_next(self, claim: Claim, items: Sequence[OutboxItem]) -> bool:
         """Sends the first of `items` that is due. False if none is."""
@@ -137,7 +132,8 @@ class Delivery:
                 backoff = min(0.25 * 2 ** min(item.attempts, 10), LONGEST_BACKOFF)
                 item.due_at = time.time() + (error.retry_after or backoff)
             elif post.kind == "card" and not item.ts:
-                await self.on_refused_card(change, item.key, error)
+                if (card := await change.session.get_one(Card, item.key)).state == "pending":
+                    await self.approvals.could_not_post(change, card, str(error))
                 item.delivered = item.revision
             elif item.revision != sent.revision:
                 pass  # what was refused is out of date, and the new version gets its own try

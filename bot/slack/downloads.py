@@ -1,17 +1,15 @@
 """Fetches the files that people attach. The bot's token goes to Slack and nowhere else."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Mapping
-from itertools import count
+from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
+from bot.chat.files import safe_name
 from bot.errors import SaysoError
 
-MAX_NAME_BYTES = 200
 _MAX_REDIRECTS = 5
 _TIMEOUT = aiohttp.ClientTimeout(total=300, sock_connect=30, sock_read=60)
 _SLACK_DOMAINS = ("slack.com", "slack-gov.com")
@@ -118,16 +116,3 @@ def _too_large(max_bytes: int) -> _Refused:
     megabyte = 1_000_000 if max_bytes % 1_000_000 == 0 else 1 << 20
     limit = f"{max_bytes / megabyte:.4g} MB" if max_bytes >= megabyte else f"{max_bytes} bytes"
     return _Refused(f"it is over the limit of {limit}. Send a smaller part, or compress it.")
-
-
-def safe_name(name: str, taken: Collection[str] = ()) -> str:
-    """A bare file name, near to the one given, that is no path or option and is not in `taken`."""
-    name = re.split(r"[/\\]", unicodedata.normalize("NFC", name).rstrip("/\\"))[-1]
-    name = "".join(" " if each.isspace() else each if each.isprintable() else "_" for each in name).strip()
-    name = re.sub(r"^[-~]", "_", name) if name.strip(".") else "file"
-    suffix = re.search(r"(?<=.)(?:\.tar)?\.[A-Za-z0-9]{1,10}$", name)
-    stem, extension = (name[: suffix.start()], suffix[0]) if suffix else (name, "")
-    stem = stem.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
-    used = {each.casefold() for each in taken}
-    candidates = (f"{stem}{f'-{number}' if number > 1 else ''}{extension}" for number in count(1))
-    return next(each for each in candidates if each.casefold() not in used)

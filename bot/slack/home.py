@@ -2,17 +2,16 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, or_, select
-
-from bot.access import Access
+from bot.chat.access import Access
+from bot.chat.cards import load_view
+from bot.chat.markup import escape, fit
+from bot.chat.service import SlackError
+from bot.chat.wording import count, moment, money
 from bot.config import PolicyFile
-from bot.slack.api import Slack, SlackError
-from bot.slack.blocks import Block, context, fit, literal, section
-from bot.slack.text import escape
-from bot.slack.views import load_view
-from bot.slack.wording import count, moment, money
-from bot.store import Database
-from bot.store.tables import Card, Run, Thread, User
+from bot.slack.api import Slack
+from bot.slack.blocks import Block, context, literal, section
+from bot.store import Database, cards, runs
+from bot.store.tables import User
 
 LISTED = 10
 _STATES = {
@@ -26,7 +25,6 @@ _STATES = {
     "refused": "No access",
     "unlinked": "GitHub not linked",
 }
-_UNTITLED = {"task": "A request", "publish": "Publish", "share": "Share"}
 
 
 @dataclass(frozen=True)
@@ -59,14 +57,8 @@ class Home:
         theirs = [
             name for name, listed in repos.items() if can_approve and {user, *person.groups} & {*listed}
         ]
-        waiting = (
-            select(Card, Thread)
-            .join(Thread, Thread.id == Card.thread_id)
-            .join(Run, Run.id == Card.run_id)
-            .where(Card.state == "pending", or_(Run.requester == user, func.lower(Thread.repo).in_(theirs)))
-        )
         async with self.database.read() as session:
-            rows = (await session.execute(waiting.order_by(Card.expires_at).limit(LISTED + 1))).all()
+            rows = await cards.waiting_for(session, user, theirs, LISTED + 1)
         blocks = []
         for card, thread in rows[:LISTED]:
             view = load_view(card.view)
@@ -79,12 +71,11 @@ class Home:
         return blocks + ([context("More are waiting; these expire first.")] if len(rows) > LISTED else [])
 
     async def _runs(self, user: str) -> list[Block]:
-        recent = select(Run, Thread).join(Thread, Thread.id == Run.thread_id).where(Run.requester == user)
         async with self.database.read() as session:
-            rows = (await session.execute(recent.order_by(Run.due_at.desc()).limit(LISTED))).all()
+            rows = await runs.recent_of(session, user, LISTED)
         return [
             section(
-                f"{escape(run.memo.get('title') or _UNTITLED[run.purpose])} · "
+                f"{escape(run.title or run.purpose.capitalize())} · "
                 f"<{self.slack.link(thread)}|Open thread>\n"
                 f"{_STATES.get(run.ending or run.state, 'Failed')} · {thread.repo or 'no repository'} · "
                 f"{count(run.steps, 'step')} · "

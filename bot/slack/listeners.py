@@ -4,44 +4,40 @@ import asyncio
 import logging
 import re
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
-from sqlalchemy import bindparam, select
-from sqlalchemy.exc import IntegrityError
 
-from bot.engine.dispatch import STORAGE_ERRORS, STORAGE_METADATA
+from bot.chat.requests import Click, Request
 from bot.errors import SaysoError
+from bot.inbox import Inbox
 from bot.slack.api import Slack
-from bot.store.tables import Card, InboxItem, InboxKind, Json, Run, SharedPage, Thread
-from bot.store.threads import Threads, thread_id
+from bot.slack.delivery import CANNOT_WRITE, STORAGE_METADATA
+from bot.slack.home import Home
+from bot.store import STORAGE_ERRORS
+from bot.store.tables import Json
 
 log = structlog.get_logger()
 
 _HUMAN_SUBTYPES = (None, "file_share", "thread_broadcast")
-_KEPT_FIELDS = ("ts", "text", "files", "attachments")
-_BUTTON_TARGETS: dict[str, type[Card | Run | SharedPage]] = {"card": Card, "run": Run, "share": SharedPage}
-_STORED = select(InboxItem.id).filter_by(key=bindparam("key"))
-_CANNOT_WRITE = ":warning: I cannot write to my database (the disk may be full, or the server unreachable)"
 MENTION_NOT_STORED = (
-    f"{_CANNOT_WRITE}, so I have not taken this request. Slack offers it to me again for five minutes. If I "
+    f"{CANNOT_WRITE}, so I have not taken this request. Slack offers it to me again for five minutes. If I "
     "have not started by then, mention me again once an operator has fixed it."
 )
 CLICK_NOT_STORED = (
-    f"{_CANNOT_WRITE}, so your click was not recorded. Click again once an operator has fixed it."
+    f"{CANNOT_WRITE}, so your click was not recorded. Click again once an operator has fixed it."
 )
 
 
 @dataclass
 class Listeners:
     slack: Slack
-    threads: Threads
-    show_home: Callable[[str], Awaitable[None]]
-    count_event: Callable[[str], None]
+    inbox: Inbox
+    home: Home
     _background: set[asyncio.Task[None]] = field(default_factory=set)
     _told_not_stored: deque[str] = field(default_factory=lambda: deque(maxlen=1000))
 
@@ -74,13 +70,18 @@ class Listeners:
         channel, ts = event["channel"], event["ts"]
         if (is_direct or event["type"] == "app_mention") and not event.get("edited"):
             self._say("reactions.add", channel=channel, timestamp=ts, name="eyes")
-        kept = {name: event[name] for name in _KEPT_FIELDS if name in event}
-        kept["external"] = bool(body.get("is_ext_shared_channel"))
-        root = event.get("thread_ts") or ts
-        new = Thread(id=thread_id(channel, root), channel=channel, ts=root, worker=self.threads.worker)
-        key = f"{channel}:{ts}"
+        root, key = event.get("thread_ts") or ts, f"{channel}:{ts}"
+        request = Request(
+            key,
+            event["user"],
+            event.get("text", ""),
+            event.get("files") or (),
+            ts=ts,
+            attachments=event.get("attachments") or (),
+            external=bool(body.get("is_ext_shared_channel")),
+        )
         try:
-            await self._store(new.id, key, "mention", event["user"], kept, new)
+            await self.inbox.receive(channel, root, request)
         except STORAGE_ERRORS:
             if key not in self._told_not_stored:
                 self._told_not_stored.append(key)
@@ -95,52 +96,23 @@ class Listeners:
 
     async def on_click(self, ack: AsyncAck, body: Json, action: Json) -> None:
         user, place = body["user"]["id"], body.get("container") or {}
+        button, value = action["action_id"], str(action.get("value", ""))
+        key = f"{user}:{action.get('action_ts')}:{button}:{value}"
+        click = Click(key, user, button, value, place.get("channel_id"), place.get("message_ts"))
         try:
-            await self._store_click(user, action, place)
+            await self.inbox.receive_click(click)
         except STORAGE_ERRORS:
             channel, root = place.get("channel_id"), place.get("thread_ts")
             self._say("chat.postEphemeral", channel=channel, thread_ts=root, user=user, text=CLICK_NOT_STORED)
             raise
         await ack()
 
-    async def _store_click(self, user: str, action: Json, place: Json) -> None:
-        value = str(action.get("value", ""))
-        if table := _BUTTON_TARGETS.get(value.partition("_")[0]):
-            async with self.threads.database.read(by_key=True) as session:
-                thread = await session.scalar(select(table.thread_id).where(table.id == value))
-            if thread:
-                key = f"{user}:{action.get('action_ts')}:{action['action_id']}:{value}"
-                click = {
-                    "button": action["action_id"],
-                    "value": value,
-                    "channel": place.get("channel_id"),
-                    "message": place.get("message_ts"),
-                }
-                await self._store(thread, key, "click", user, click)
-
     async def on_home(self, event: Json) -> None:
         if event.get("tab") == "home":
-            self._in_background(self.show_home(event["user"]))
+            self._in_background(self.home.show(event["user"]))
 
     async def on_other(self) -> None:
         """An event with no listener would go unacknowledged, and Slack would send it again."""
-
-    async def _store(
-        self, id: str, key: str, kind: InboxKind, user: str, body: Json, new: Thread | None = None
-    ) -> None:
-        async def store() -> None:
-            async with self.threads.change(id, new=new, urgent=True) as change:
-                if await change.session.scalar(_STORED, {"key": key}) is None:
-                    change.session.add(InboxItem(key=key, thread_id=id, kind=kind, user=user, body=body))
-                    await self.threads.adopt_if_orphaned(change)
-                    change.schedule("attend")
-                    self.count_event(kind)
-
-        try:
-            await store()
-        except IntegrityError:  # another delivery made the thread at the same moment
-            new = None
-            await store()
 
     def _say(self, method: str, **arguments: Any) -> None:
         self._in_background(self.slack.call(method, **arguments))

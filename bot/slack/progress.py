@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import structlog
 
-from bot.slack.api import Slack, SlackError
-from bot.slack.blocks import Post, actions, button, context, section
+from bot.chat.progress import Reporter, progress_key
+from bot.chat.service import SlackError
+from bot.slack.api import Slack
+from bot.slack.render import plain_post
+from bot.store import Database, mail
 
 log = structlog.get_logger()
 
@@ -16,20 +18,6 @@ log = structlog.get_logger()
 UPDATES_PER_MINUTE = 30
 BURST = 4
 PATIENCE = 5.0  # seconds; a card or a reply waits for the update that is on its way
-
-
-def progress_key(run_id: str) -> str:
-    return f"progress:{run_id}"
-
-
-def working(run_id: str, status: str, detail: str = "") -> Post:
-    """Both arguments are mrkdwn."""
-    blocks = [section(f":hourglass_flowing_sand: {status}"), *([context(detail)] if detail else [])]
-    return Post("progress", status, [*blocks, actions(button("stop", "Stop", run_id))])
-
-
-def over(status: str) -> Post:
-    return Post("progress", status, [context(status)])
 
 
 class UpdateBudget:
@@ -54,31 +42,17 @@ class UpdateBudget:
         return max(0.0, self._full_at - time.monotonic() - (BURST - 1) * self._interval)
 
 
-@dataclass
-class _Pending:
-    channel: str
-    find_ts: Callable[[], Awaitable[str | None]]
-    render: Callable[[], Post]
-
-
 class ProgressUpdates:
     """Keeps only each run's latest state, and serves the run that has waited longest."""
 
-    def __init__(self, slack: Slack, budget: UpdateBudget) -> None:
-        self._slack = slack
-        self._budget = budget
-        self._pending: dict[str, _Pending] = {}
+    def __init__(self, slack: Slack, database: Database, budget: UpdateBudget) -> None:
+        self._slack, self._database, self._budget = slack, database, budget
+        self._pending: dict[str, Reporter] = {}
         self._changed = asyncio.Event()
         self._sending: tuple[str, asyncio.Event] | None = None
 
-    def show(
-        self,
-        run_id: str,
-        channel: str,
-        find_ts: Callable[[], Awaitable[str | None]],
-        render: Callable[[], Post],
-    ) -> None:
-        self._pending[run_id] = _Pending(channel, find_ts, render)
+    def show(self, reporter: Reporter) -> None:
+        self._pending[reporter.run.id] = reporter
         self._changed.set()
 
     async def close(self, run_id: str) -> None:
@@ -109,12 +83,12 @@ class ProgressUpdates:
                 self._sending[1].set()
                 self._sending = None
 
-    async def _send(self, run_id: str, pending: _Pending) -> None:
-        if (ts := await pending.find_ts()) is None:  # not posted yet
-            self._pending.setdefault(run_id, pending)
+    async def _send(self, run_id: str, reporter: Reporter) -> None:
+        async with self._database.read() as session:
+            ts = await mail.posted_at(session, reporter.thread, progress_key(run_id))
+        if ts is None:  # not posted yet, or no longer ours to overwrite
+            self._pending.setdefault(run_id, reporter)
             return
-        post = pending.render()
+        post, channel = plain_post(reporter.message()), reporter.thread.channel
         self._budget.spend()
-        await self._slack.call(
-            "chat.update", channel=pending.channel, ts=ts, text=post.text, blocks=post.blocks
-        )
+        await self._slack.call("chat.update", channel=channel, ts=ts, text=post.text, blocks=post.blocks)

@@ -3,7 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from bot.slack.blocks import Block, Post, actions, button, clip_markup, context, section
+from bot.chat.markup import clip_markup
+from bot.chat.messages import Button
+from bot.slack.blocks import Block, Post, actions, context, section
 from bot.slack.text import render_markdown
 
 MAX_ANSWER = 100_000  # about ten messages
@@ -19,7 +21,7 @@ def reply_posts(answer: str, remark: str, footer: Sequence[str], publish: str | 
     blocks = [
         *([section(remark)] if remark else []),
         *([context("\n".join(footer))] if footer else []),
-        *([actions(button("publish", "Publish", publish, "primary"))] if publish else []),
+        *([actions(Button("publish", "Publish", publish, "primary"))] if publish else []),
     ]
     text = clip_markup(remark or "\n".join(footer), 1000)
     if posts and _size([*posts[-1].blocks, *blocks]) <= _MAX_MESSAGE:

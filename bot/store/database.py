@@ -4,15 +4,18 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import aiosqlite
 from sqlalchemy import URL, Connection, event, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy.engine.interfaces import DBAPIConnection
+from sqlalchemy.exc import ArgumentError, DBAPIError, InterfaceError, InternalError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, create_async_engine
 
 from bot.errors import ConfigError
-from bot.store import sqlite
-from bot.store.turns import Turns
+from bot.store.priority import PrioritySemaphore
 
+Session = AsyncSession
+# Those that waiting can cure. A statement that is refused for its content is a fault in Sayso instead.
+STORAGE_ERRORS = (OperationalError, InterfaceError, InternalError, PoolTimeout)
 SQLITE_FILE = "sayso.db"
 # A frozen worker must not hold a thread's row, or the receipt chain, for longer than this.
 IDLE_TRANSACTION_SECONDS = 10
@@ -39,13 +42,9 @@ class Database:
     def __init__(self, url: URL) -> None:
         self.url = url
         self.is_sqlite = url.get_backend_name() == "sqlite"
-        if self.is_sqlite:
-            self._writer = _sqlite_engine(url, writer=True, by_key=True)
-            self._key_reader = _sqlite_engine(url, writer=False, by_key=True)
-            self._reader = _sqlite_engine(url, writer=False, by_key=False)
-        else:
-            self._writer = self._key_reader = self._reader = _postgres_engine(url)
-        self.turns = Turns(1 if self.is_sqlite else POSTGRES_WRITERS)
+        self._writer = _sqlite_engine(url, writer=True) if self.is_sqlite else _postgres_engine(url)
+        self._reader = _sqlite_engine(url, writer=False) if self.is_sqlite else self._writer
+        self.writers = PrioritySemaphore(1 if self.is_sqlite else POSTGRES_WRITERS)
 
     @asynccontextmanager
     async def transaction(self, *, urgent: bool = False) -> AsyncIterator[AsyncSession]:
@@ -54,43 +53,49 @@ class Database:
         An `urgent` one goes before the others that wait for a connection.
         """
         async with (
-            self.turns.take(urgent=urgent),
+            self.writers.take(urgent=urgent),
             AsyncSession(self._writer, expire_on_commit=False) as session,
             session.begin(),
         ):
             yield session
 
-    def read(self, *, by_key: bool = False) -> AsyncSession:
-        """A session, for `async with`, that waits for no writer. `by_key` is faster, but must not scan."""
-        return AsyncSession(self._key_reader if by_key else self._reader, expire_on_commit=False)
+    def read(self) -> AsyncSession:
+        """A session, for `async with`, that waits for no writer."""
+        return AsyncSession(self._reader, expire_on_commit=False)
 
     async def migrate(self) -> None:
         from bot.store.migrations import upgrade  # Alembic is slow to import, and readers do not need it
 
-        async with self._writer.begin() as connection:
-            await connection.run_sync(upgrade)
+        try:
+            async with self._writer.begin() as connection:
+                await connection.run_sync(upgrade)
+        except DBAPIError as error:
+            setting = "SAYSO_HOME, and that its disk has room" if self.is_sqlite else "SAYSO_DATABASE_URL"
+            cause = str(error.orig).strip()
+            raise ConfigError(f"The database cannot be opened: {cause}. Check {setting}.") from error
 
     async def close(self) -> None:
-        for engine in {self._writer, self._key_reader, self._reader}:
+        for engine in {self._writer, self._reader}:
             await engine.dispose()
 
 
-def _sqlite_engine(url: URL, *, writer: bool, by_key: bool) -> AsyncEngine:
-    async def connect() -> aiosqlite.Connection:
-        return await sqlite.Connection(url.database or "", by_key=by_key)
-
+def _sqlite_engine(url: URL, *, writer: bool) -> AsyncEngine:
     engine = create_async_engine(
         url.set(drivername="sqlite+aiosqlite"),
-        async_creator=connect,
-        pool_size=1 if writer else 4,
+        connect_args={"timeout": 30, "isolation_level": None},
+        pool_size=1 if writer else 8,
         max_overflow=0,
         pool_timeout=60,
         hide_parameters=True,
     )
 
+    @event.listens_for(engine.sync_engine, "connect")
+    def let_readers_in(connection: DBAPIConnection, _: object) -> None:
+        connection.cursor().execute("PRAGMA journal_mode=WAL")
+
     @event.listens_for(engine.sync_engine, "begin")
     def begin_explicitly(connection: Connection) -> None:
-        connection.exec_driver_sql(sqlite.LOCK if writer else "BEGIN")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writer else "BEGIN")
 
     return engine
 

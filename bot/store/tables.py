@@ -2,17 +2,31 @@
 
 import secrets
 import time
-from typing import Any, ClassVar, Literal, TypedDict
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Literal
 
-from sqlalchemy import JSON, BigInteger, Double, Index, Integer, LargeBinary, String, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    String,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
 Json = dict[str, Any]
-InboxKind = Literal["mention", "click", "link"]
+InboxKind = Literal["mention", "click", "link"]  # a request is a "mention", whatever its origin
 InboxState = Literal["new", "joined", "heard", "unlinked", "done"]
-Purpose = Literal["task", "publish", "share"]
+Origin = Literal["mention", "check", "review", "alert", "schedule"]
 RunState = Literal["queued", "running", "parked", "ended"]
-CardKind = Literal["command", "network", "publish", "comment", "share", "mcp"]
+EndStatus = Literal["succeeded", "failed", "stopped", "expired", "capped", "refused", "unlinked", "unposted"]
+DecisionStatus = Literal["approved", "denied", "expired", "superseded"]
 CardState = Literal["draft", "pending", "approved", "denied", "expired", "superseded"]
 PermitState = Literal["proposed", "authorised", "started", "succeeded", "failed", "unknown", "withheld"]
 WorkspaceState = Literal["absent", "starting", "ready", "saving", "asleep"]
@@ -72,28 +86,37 @@ class InboxItem(Base, kw_only=True):
     due_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
-class Memo(TypedDict, total=False):
-    """What a run must remember across a park or a restart."""
+@dataclass(frozen=True)
+class Wording:
+    """The words for a pull request and its commit. With no `body`, `summary` goes above the template."""
 
-    title: str  # of its request
-    tree: str | None  # the working tree when it started
-    heard: bool  # a mention of its has reached the model
-    publish: dict[str, str]  # the title, body and message to publish with
-    deferred: bool  # the model's publish waits for the run's end, and a standing preference
-    then_ask: bool  # the preference covered only part of it, so a card follows
-    unpublished: bool  # it ended with work that the Publish button can offer
-    published: str  # what it pushed, for the final reply
-    cause: str  # why its card could not be posted
+    title: str
+    body: str = ""
+    message: str = ""
+    summary: str = ""
+
+
+class _WordingColumn(TypeDecorator[Wording]):
+    impl, cache_ok = JSON(none_as_null=True), True
+
+    def process_bind_param(self, value: Wording | None, dialect: Dialect) -> Json | None:
+        return asdict(value) if value else None
+
+    def process_result_value(self, value: Json | None, dialect: Dialect) -> Wording | None:
+        return Wording(**value) if value else None
 
 
 class Run(Base, kw_only=True):
+    """`bot.store.runs` changes its state."""
+
     __tablename__ = "runs"
     __table_args__ = (Index("ix_runs_requester_due", "requester", "due_at"),)
 
     id: Mapped[str] = mapped_column(primary_key=True, default_factory=lambda: new_id("run"))
     thread_id: Mapped[str] = mapped_column(index=True)
     requester: Mapped[str]
-    purpose: Mapped[Purpose] = mapped_column(default="task")
+    purpose: Mapped[str] = mapped_column(default="task")  # or the one tool that it runs, with no model
+    origin: Mapped[Origin] = mapped_column(default="mention")
     state: Mapped[RunState] = mapped_column(default="queued", index=True)
     login: Mapped[str | None] = mapped_column(default=None)
     due_at: Mapped[float] = mapped_column(default_factory=time.time)  # later, past the user's rate
@@ -103,8 +126,16 @@ class Run(Base, kw_only=True):
     tokens: Mapped[int] = mapped_column(BigInteger, default=0)
     cost_usd: Mapped[float] = mapped_column(default=0.0)
     priced: Mapped[bool] = mapped_column(default=True)
-    memo: Mapped[Memo] = mapped_column(JSON, default_factory=dict)
-    ending: Mapped[str | None] = mapped_column(default=None)  # set early when it is told to end
+    title: Mapped[str] = mapped_column(JSON, default="")  # of its request
+    start_tree: Mapped[str | None] = mapped_column(default=None)  # the working tree when it started
+    heard: Mapped[bool] = mapped_column(default=False)  # a request of its has reached the model
+    wording: Mapped[Wording | None] = mapped_column(_WordingColumn, default=None)  # to publish with
+    publish_deferred: Mapped[bool] = mapped_column(default=False)  # to its end, and a standing preference
+    card_follows: Mapped[bool] = mapped_column(default=False)  # the preference covered only a part
+    left_unpublished: Mapped[bool] = mapped_column(default=False)  # so its reply has a Publish button
+    published: Mapped[str | None] = mapped_column(default=None)  # what it pushed, for the final reply
+    ending: Mapped[EndStatus | None] = mapped_column(default=None)  # set early when it is told to end
+    cause: Mapped[str] = mapped_column(JSON, default="")  # why it was told to
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
     started_at: Mapped[float | None] = mapped_column(default=None)  # set once access is checked
     ended_at: Mapped[float | None] = mapped_column(default=None)
@@ -129,8 +160,8 @@ class Card(Base, kw_only=True):
     thread_id: Mapped[str]
     run_id: Mapped[str] = mapped_column(index=True)
     call: Mapped[str]
-    kind: Mapped[CardKind]
-    view: Mapped[Json]  # what it shows; see `bot.slack.views`
+    kind: Mapped[str]
+    view: Mapped[Json]  # what it shows; see `bot.chat.cards`
     state: Mapped[CardState] = mapped_column(default="draft", index=True)
     votes: Mapped[Json] = mapped_column(default_factory=dict)  # approver -> the button they chose
     choice: Mapped[str | None] = mapped_column(default=None)

@@ -4,11 +4,11 @@ import hashlib
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Literal, Protocol
 
-from sqlalchemy import bindparam, select
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncSession
 
 from bot.store.database import Database
@@ -17,9 +17,6 @@ from bot.store.tables import Thread, Worker
 # `attend` is the quick work (inbox, timers of cards, outbox); `advance` is the long work (runs, workspace).
 Job = Literal["attend", "advance"]
 JOBS: tuple[Job, ...] = ("attend", "advance")
-# Frequent queries are built once, here and elsewhere: building one costs as much as running it.
-_THREAD = select(Thread).where(Thread.id == bindparam("id"))
-_LOCK_THREAD = _THREAD.with_for_update()
 
 
 class Fenced(Exception):
@@ -29,7 +26,7 @@ class Fenced(Exception):
 class Queues(Protocol):
     async def enqueue(self, session: AsyncSession, job: Job, thread: Thread, at: float) -> None: ...
 
-    def run_now(self, job: Job, thread_id: str) -> None: ...
+    def wake(self, job: Job) -> None: ...
 
 
 def thread_id(channel: str, ts: str) -> str:
@@ -90,20 +87,17 @@ class Threads:
     ) -> AsyncIterator[Change]:
         """For any worker. `new` is stored if the thread is not known yet."""
         async with self.database.transaction(urgent=urgent) as session:
-            thread = await session.scalar(_LOCK_THREAD, {"id": id}) or new
-            if thread is None:
-                raise LookupError(f"There is no thread {id}.")
-            session.add(thread)
+            if new:  # two deliveries of one event may make it at the same moment
+                insert = sqlite.insert(Thread) if self.database.is_sqlite else postgresql.insert(Thread)
+                await session.execute(insert.values(asdict(new)).on_conflict_do_nothing())
+            thread = await session.get_one(Thread, id, with_for_update=True)
             change = Change(session, thread)
             yield change
             for job in change.to_enqueue:
-                if (at := due(thread, job)) is None:
-                    continue
-                if thread.worker == self.worker and at <= time.time():
-                    # The row says that it is due, which is all that a restart or a takeover needs.
-                    change.after_commit.append(partial(self.queues.run_now, job, thread.id))
-                else:
+                if (at := due(thread, job)) is not None:
                     await self.queues.enqueue(session, job, thread, at)
+                    if at <= time.time():
+                        change.after_commit.append(partial(self.queues.wake, job))
         for callback in change.after_commit:
             callback()
 
@@ -113,8 +107,8 @@ class Threads:
             change.move_to(self.worker)
 
     async def claim(self, id: str) -> "Claim":
-        async with self.database.read(by_key=True) as session:
-            thread = (await session.scalars(_THREAD, {"id": id})).one()
+        async with self.database.read() as session:
+            thread = await session.get_one(Thread, id)
         if thread.worker != self.worker:
             raise Fenced(id)
         return Claim(self, thread)
@@ -136,4 +130,4 @@ class Claim:
         self.thread = change.thread
 
     def read(self) -> AbstractAsyncContextManager[AsyncSession]:
-        return self.threads.database.read(by_key=True)
+        return self.threads.database.read()

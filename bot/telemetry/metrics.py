@@ -2,7 +2,6 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from itertools import product
-from typing import get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,7 +16,7 @@ from prometheus_client import (
 from agent.messages import Usage
 from bot.config import Settings
 from bot.telemetry.traces import Span, Tracer, tracing_is_on
-from policies.actions import Action
+from policies.actions import action_types
 
 _WORK_SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800)
 _HUMAN_SECONDS = (5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -59,8 +58,8 @@ class Telemetry:
         self._mutations = counter("mutations_total", "Mutations, by outcome.", "kind", "status")
         self._active = Gauge("sayso_active_runs", "Runs that this process is working on.", registry=registry)
         # Prometheus sees no increase in a series that is born at 1, so an alert would miss the first failure.
-        for shape, status in product(get_args(Action), ("succeeded", "failed", "unknown")):
-            self._mutations.labels(shape.kind, status)
+        for kind, status in product(action_types(), ("succeeded", "failed", "unknown")):
+            self._mutations.labels(kind, status)
         self._model_calls.labels("failed")
 
     def render(self) -> bytes:

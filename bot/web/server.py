@@ -2,69 +2,76 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 
-from bot.access import NoAccess
-from bot.config import Settings
+from bot.chat.access import Access, NoAccess
+from bot.chat.service import Chat
+from bot.config import PolicyFile, Settings
 from bot.errors import ConfigError
 from bot.receipts import Ledger
-from bot.services import Services
+from bot.store import Database
+from bot.telemetry import Telemetry
 from bot.web import share_routes, viewer_routes
 from github_ops import NotInstalled
 
 
-def web_app(
-    services: Services, ledger: Ledger, events: AsyncApp | None, problem: Callable[[], str | None]
-) -> web.Application:
-    """`events` is None in Socket Mode. `problem` says why a mention could not be taken just now."""
+@dataclass(frozen=True)
+class Site:
+    settings: Settings
+    policy: PolicyFile
+    telemetry: Telemetry
+    database: Database
+    ledger: Ledger
+    chat: Chat
+    access: Access
 
-    async def health(request: web.Request) -> web.Response:
-        cause = problem()
-        return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
+    def app(self, events: AsyncApp | None, problem: Callable[[], str | None]) -> web.Application:
+        """`events` is None in Socket Mode. `problem` says why a mention could not be taken just now."""
 
-    async def metrics(request: web.Request) -> web.Response:
-        return web.Response(
-            body=services.telemetry.render(), headers={"Content-Type": services.telemetry.CONTENT_TYPE}
+        async def health(request: web.Request) -> web.Response:
+            cause = problem()
+            return web.Response(status=503 if cause else 200, text=f"{cause or 'ok'}\n")
+
+        async def slack_events(request: web.Request) -> web.Response:
+            if events is None:
+                raise web.HTTPNotFound
+            return await to_aiohttp_response(await events.async_dispatch(await to_bolt_request(request)))
+
+        app = web.Application()
+        app.add_routes([web.get("/healthz", health), web.get("/metrics", self._metrics)])
+        app.add_routes([web.post("/slack/events", slack_events)])
+        app.add_routes(share_routes(self.database, lambda: self.policy.current.sharing.enabled))
+        app.add_routes(
+            viewer_routes(
+                self.database,
+                self.ledger,
+                public_url=self.settings.public_url,
+                may_read=self._may_read,
+                is_auditor=self._is_auditor,
+                name_of=self.chat.name,
+            )
         )
+        return app
 
-    async def slack_events(request: web.Request) -> web.Response:
-        if events is None:
-            raise web.HTTPNotFound
-        return await to_aiohttp_response(await events.async_dispatch(await to_bolt_request(request)))
+    async def _metrics(self, request: web.Request) -> web.Response:
+        return web.Response(body=self.telemetry.render(), headers={"Content-Type": Telemetry.CONTENT_TYPE})
 
-    async def may_read(user: str, repo: str) -> bool:
+    async def _may_read(self, user: str, repo: str) -> bool:
         try:
-            await services.access.require(user, repo, "read")
+            await self.access.require(user, repo, "read")
         except (NoAccess, NotInstalled):
             return False
         return True
 
-    async def is_auditor(user: str) -> bool:
-        auditors = services.policy.current.slack.auditors
-        if not auditors:
+    async def _is_auditor(self, user: str) -> bool:
+        if not (auditors := self.policy.current.slack.auditors):
             return False
-        person = await services.slack.person(user, auditors)
+        person = await self.chat.person(user, auditors)
         return not person.is_external and (user in auditors or bool(person.groups))
-
-    app = web.Application()
-    app.add_routes(
-        [web.get("/healthz", health), web.get("/metrics", metrics), web.post("/slack/events", slack_events)]
-    )
-    app.add_routes(share_routes(services.database, lambda: services.policy.current.sharing.enabled))
-    app.add_routes(
-        viewer_routes(
-            services.database,
-            ledger,
-            public_url=services.settings.public_url,
-            may_read=may_read,
-            is_auditor=is_auditor,
-            name_of=services.slack.name,
-        )
-    )
-    return app
 
 
 @asynccontextmanager

@@ -2,14 +2,12 @@
 
 import asyncio
 import hashlib
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 from aiohttp import web
-from sqlalchemy import select
 
-from bot.store import Database
+from bot.store import Database, shares
 from bot.store.tables import SharedPage
 from bot.web.markdown import to_html, to_markdown
 from bot.web.pages import Pages
@@ -35,6 +33,5 @@ def share_routes(database: Database, enabled: Callable[[], bool]) -> list[web.Ro
 
 async def _live_page(database: Database, token: str) -> SharedPage | None:
     digest = hashlib.sha256(token.encode(errors="replace")).hexdigest()
-    live = select(SharedPage).filter_by(token_sha256=digest, revoked=False)
     async with database.read() as session:
-        return (await session.scalars(live.where(SharedPage.expires_at > time.time()))).first()
+        return next(iter(await shares.live(session, token_sha256=digest)), None)

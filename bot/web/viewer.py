@@ -11,6 +11,7 @@ from aiohttp import web
 from bot.errors import ConfigError, SaysoError
 from bot.receipts import Filter, Ledger, Receipt, receipts_of, story
 from bot.receipts.diffs import shown_diff
+from bot.receipts.passes import read_pass
 from bot.receipts.query import repositories, run_entries
 from bot.receipts.receipt import STATUSES
 from bot.receipts.typed import FIELDS, KINDS, parse_filter
@@ -18,7 +19,6 @@ from bot.store import Database
 from bot.web.access import Access, IsAuditor, MayRead, NameOf, Visitor
 from bot.web.chain_state import ChainWatch
 from bot.web.pages import Pages
-from bot.web.passes import read_pass
 
 PAGE_SIZE = 50
 RUN_PAGE_SIZE = 200

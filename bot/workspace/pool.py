@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agent.sandboxes import Sandbox
+from agent.tools import Tool
 from bot.config import PolicyFile, Settings
 from bot.workspace.backends import LOCAL, make_sandbox
 from bot.workspace.egress import Egress
@@ -20,6 +21,7 @@ class Box:
     sandbox: Sandbox
     egress: Egress
     saving: asyncio.Lock = field(default_factory=asyncio.Lock)
+    tools: dict[tuple[str, float], Tool] = field(default_factory=dict)  # by name and longest timeout
 
 
 class SandboxPool:

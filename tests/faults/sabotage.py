@@ -1,10 +1,10 @@
 """Breaks the bot on purpose, from outside, to show that the judge would notice."""
 
-from bot.gate.kinds.comment import PostComment
-from bot.gate.kinds.pull_request import OpenPullRequest
-from bot.gate.kinds.push import PushBranch
-from bot.gate.kinds.upload import SendFile
 from bot.slack.delivery import Delivery
+from bot.tools.comment import PostComment
+from bot.tools.publish.pull_request import OpenPullRequest
+from bot.tools.publish.push import PushBranch
+from bot.tools.upload import SendFile
 
 
 def remove_look_ups():

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-from contextlib import AsyncExitStack
 
 import pytest
 
@@ -154,12 +153,9 @@ async def test_a_cancelled_start_leaves_no_claim_and_a_deleted_sandbox_is_rebuil
 
 
 async def test_saves_at_the_same_moment_come_to_one_result(world):
-    from bot import app  # slow to import
-    from bot.config import PolicyFile, load_settings
-    from bot.runs.interrupts import Interrupt
-    from bot.runs.workspace import Workspace
-    from bot.workspace.pool import SandboxPool
-    from github_ops import Repositories
+    from bot.config import load_settings
+    from bot.gate.stop import Interrupt
+    from tests.world.workspaces import workspaces
 
     thread = await world.mention("look", "Looked.")
     await thread.reply()
@@ -167,16 +163,9 @@ async def test_saves_at_the_same_moment_come_to_one_result(world):
     query(world, "CREATE TABLE stored (name)")
     query(world, "CREATE TRIGGER note AFTER INSERT ON blobs BEGIN INSERT INTO stored VALUES (NEW.name); END")
     settings = load_settings(world.environment(), env_file=None)
-    policy = PolicyFile(settings.config, settings)
 
-    async with AsyncExitStack() as stack:
-        services, *_ = await app._connect(stack, settings, policy, (world.home / "worker").read_text())
-        pool, repositories = SandboxPool(settings, policy), Repositories(world.home / "git")
-        stack.push_async_callback(pool.stop_all)
-        spaces = [
-            Workspace(services, pool, repositories, await services.threads.claim(id_of(thread)))
-            for _ in range(3)
-        ]
+    async with workspaces(settings, (world.home / "worker").read_text()) as (threads, workspace_of):
+        spaces = [workspace_of(await threads.claim(id_of(thread))) for _ in range(3)]
         box = await spaces[0].ready(Interrupt())
         await box.sandbox.upload("new.txt", os.urandom(100))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from bot.slack.text.characters import unescape
+from bot.chat.markup import unescape
 
 MAX_CHARS = 20_000
 _MAX_DEPTH = 12

@@ -8,7 +8,7 @@ from typing import Literal
 
 from markdown_it.token import Token
 
-from bot.slack.text.characters import ZERO_WIDTH_SPACE, escape, readable, without_fences
+from bot.chat.markup import ZERO_WIDTH_SPACE, escape, readable, without_fences
 
 MAX_LINE = 2800  # a section holds 3,000; the rest is for indentation
 _MAX_LINK = 2000

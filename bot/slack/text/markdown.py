@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block.table import escapedSplit
 from markdown_it.token import Token
 
-from bot.slack.text.characters import readable
+from bot.chat.markup import readable
 from bot.slack.text.inline import mrkdwn_lines, plain_text
 
 MAX_PARSED = 100_000

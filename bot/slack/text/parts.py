@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from bot.slack.text.characters import ZERO_WIDTH_SPACE, escape, unescape, without_fences
+from bot.chat.markup import ZERO_WIDTH_SPACE, escape, unescape, without_fences
 from bot.slack.text.inline import width
 from bot.slack.text.markdown import Code, Prose, flatten
 

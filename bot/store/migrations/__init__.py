@@ -4,10 +4,13 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.script import ScriptDirectory
 from alembic.util import CommandError
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection, inspect, text
+from sqlalchemy.exc import DBAPIError
 
-from bot.errors import ConfigError
+from bot.errors import ConfigError, SaysoError
+from bot.store.database import Database
 
 _MIGRATION_LOCK = 0x5A150
 
@@ -23,3 +26,26 @@ def upgrade(connection: Connection) -> None:
         raise ConfigError(
             f"The database was written by a newer Sayso ({error}). Upgrade Sayso, or restore a backup."
         ) from error
+
+
+async def examine(database: Database) -> tuple[str, str | None]:
+    """What is wrong, if anything, and the key that signed the last receipt. It changes nothing."""
+    try:
+        async with database.read() as session:
+            return await (await session.connection()).run_sync(_examine)
+    except DBAPIError as error:
+        raise SaysoError(str(error.orig).strip().partition("\n")[0].rstrip(".")) from error
+
+
+def _examine(connection: Connection) -> tuple[str, str | None]:
+    if connection.dialect.name == "sqlite":
+        if connection.scalar(text("PRAGMA quick_check(1)")) != "ok":
+            return "The SQLite file is damaged. Restore it from a backup.", None
+    elif not connection.scalar(text("SELECT has_schema_privilege(current_schema(), 'CREATE')")):
+        return "This Postgres user may not create tables. Make it the owner of the database.", None
+    if not inspect(connection).has_table("entries"):
+        return "", None
+    known = {each.revision for each in ScriptDirectory(Path(__file__).parent).walk_revisions()}
+    if connection.scalar(text("SELECT version_num FROM alembic_version")) not in known:
+        return "The database was written by a newer Sayso. Upgrade Sayso, or restore a backup.", None
+    return "", connection.scalar(text("SELECT signer FROM entries ORDER BY seq DESC LIMIT 1"))

@@ -6,6 +6,7 @@ import pytest
 
 from bot.demo.standins.github import GitHubStandin, new_private_key
 from bot.receipts.reconcile import reconcile
+from bot.tools.registry import audited
 from github_ops import GitHubApp
 from github_ops.records import with_marker
 from policies.actions import Comment, PullRequest, Push
@@ -49,7 +50,7 @@ async def world(books, app_key):
             ]
 
         async def run(**options):
-            return await reconcile(books.database, books.ledger, app, **options)
+            return await reconcile(books.database, books.ledger, app, audited(), **options)
 
         yield SimpleNamespace(
             github=github, repo=repo, login=login, evidence=evidence, record=record, run=run

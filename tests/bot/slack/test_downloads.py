@@ -5,8 +5,9 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
+from bot.chat.files import safe_name
 from bot.errors import SaysoError
-from bot.slack.downloads import download, safe_name
+from bot.slack.downloads import download
 
 PAGE = b"<!DOCTYPE html><html>Sign in</html>"
 

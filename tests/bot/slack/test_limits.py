@@ -4,14 +4,13 @@ import re
 
 import pytest
 
+from bot.chat.cards import CardMessage, Exhibit, Question, dump_view, lay_out
+from bot.chat.markup import clip_markup, fit, inline_code
 from bot.demo.standins.slack.blocks import check_blocks
 from bot.demo.standins.slack.records import words_in
-from bot.runs.proposal import Exhibit, Question, lay_out
-from bot.slack.blocks import clip_markup, fit, inline_code
 from bot.slack.cards import card_post
 from bot.slack.progress import BURST, UPDATES_PER_MINUTE, UpdateBudget
 from bot.slack.replies import MAX_ANSWER, reply_posts
-from bot.slack.views import dump_view
 from bot.store.tables import Card, Permit
 from policies import ApprovalRule
 
@@ -38,7 +37,7 @@ def test_a_card_fits_whatever_it_has_to_show(filler, state):
     card = Card(thread_id="t", run_id="r", call="c", kind="publish", view=dump_view(view), state=state)
     permits = [permit(kind, "failed", {"error": long}) for kind in ("commit", "push", "pull_request")]
 
-    post = card_post(card, permits)
+    post = card_post(CardMessage.of(card, permits))
     check_blocks(post.blocks)
     assert len(post.text) <= 4000
     assert "The last." in words_in(post.blocks)

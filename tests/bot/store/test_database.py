@@ -7,8 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from bot.engine.dispatch import STORAGE_ERRORS
-from bot.store import Database, blobs, database_url, turns
+from bot.store import STORAGE_ERRORS, Database, blobs, database_url, priority
 
 
 @pytest.fixture
@@ -46,11 +45,11 @@ async def test_what_slack_waits_for_is_stored_first_and_a_cancelled_writer_holds
     [(60, ["click", "step", "older", "newer"]), (0, ["newer", "click", "older", "step"])],
 )
 async def test_starting_runs_go_last_and_oldest_first_but_not_for_ever(database, monkeypatch, seconds, order):
-    monkeypatch.setattr(turns, "JUNIOR_SECONDS", seconds)
+    monkeypatch.setattr(priority, "LOW_PRIORITY_SECONDS", seconds)
     done, tasks = [], []
-    with turns.junior():
+    with priority.low_priority():
         older = contextvars.copy_context()
-    with turns.junior():
+    with priority.low_priority():
         newer = contextvars.copy_context()
     async with database.transaction():
         for name, context in (("newer", newer), ("click", None), ("older", older), ("step", None)):
@@ -71,7 +70,7 @@ async def test_a_prefix_of_names_is_plain_text_in_which_case_counts(database):
 
 
 async def test_a_turn_that_never_comes_is_a_storage_error(database, monkeypatch):
-    monkeypatch.setattr(turns, "LONGEST_WAIT", 0.01)
+    monkeypatch.setattr(priority, "LONGEST_WAIT", 0.01)
     done = []
     async with database.transaction():
         with pytest.raises(STORAGE_ERRORS, match="stayed busy"):
@@ -88,7 +87,7 @@ async def test_another_programs_lock_is_waited_for_while_reads_go_on(database):
         other.execute("BEGIN IMMEDIATE")
         writing = asyncio.create_task(write(database, "after", done))
         await asyncio.sleep(0.1)
-        async with database.read(by_key=True) as session:
+        async with database.read() as session:
             assert await blobs.names(session, "thread", "") == ["before"]
         assert not writing.done()
     await writing

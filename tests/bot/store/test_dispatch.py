@@ -4,7 +4,9 @@ import asyncio
 
 import pytest
 
-from bot.engine.dispatch import Dispatcher
+from bot.demo.standins.clock import until
+from bot.engine.jobs import Jobs
+from bot.engine.queues import Queues
 from bot.store import Database, database_url
 from bot.store.tables import Thread
 from bot.store.threads import Threads
@@ -31,13 +33,19 @@ class Work:
 async def test_three_starts_at_once_run_one_after_another(tmp_path, owner, seen):
     database, work = Database(database_url(tmp_path)), Work()
     await database.migrate()
-    threads = Threads(database, queues=None, worker="us")
+    queues = Queues(database, "us")
+    threads = Threads(database, queues, worker="us")
     async with threads.change("t", new=Thread(id="t", channel="C1", ts="1.0", worker=owner)):
         pass
-    dispatcher = Dispatcher(threads, {"advance": work}, slack=None)
+    jobs = Jobs(threads, {"advance": work}, say_stalled=None)
 
-    await asyncio.gather(*(dispatcher.perform("advance", "t") for _ in range(3)))
-    await database.close()
+    await queues.launch()
+    try:
+        await queues.enqueue_here([("advance", "t")] * 3)
+        await until(lambda: len(work.seen) == len(seen) * 3 and not jobs.busy, "the jobs to end", 60)
+    finally:
+        await queues.stop()
+        await database.close()
 
     assert work.seen == seen * 3
-    assert not dispatcher.busy
+    assert not jobs.busy

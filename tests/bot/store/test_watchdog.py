@@ -21,7 +21,7 @@ async def test_a_long_job_that_ends_or_starts_while_the_tables_are_read_is_not_s
             pass
     busy = {("advance", "ends"), ("advance", "runs")}
 
-    looking = asyncio.create_task(Fleet(threads, Fence(30), 30, make_queues=None).stuck(busy))
+    looking = asyncio.create_task(Fleet(threads, Fence(30), 30, queues=None).stuck(busy))
     await asyncio.sleep(0)
     assert not looking.done()
     busy ^= {("advance", "ends"), ("advance", "starts")}

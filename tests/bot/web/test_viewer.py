@@ -6,10 +6,10 @@ import time
 import pytest
 
 from bot.receipts import Draft, Ledger
+from bot.receipts.passes import Pass
 from bot.store import blobs
 from bot.web import viewer_link
 from bot.web.chain_state import ChainWatch
-from bot.web.passes import Pass
 from policies.actions import Bash, Network
 from tests.bot.receipts.books import DIFF
 

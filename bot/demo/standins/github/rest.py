@@ -174,7 +174,8 @@ async def list_activity(request: Request) -> web.Response:
     moves = [
         {**asdict(move), "actor": request.state.add_user(move.actor)}
         for move in repo.activity
-        if query.get("ref", move.ref) in (move.ref, move.ref.removeprefix("refs/heads/"))
+        if move.ref.startswith("refs/heads/")  # it tells of branches alone
+        and query.get("ref", move.ref) in (move.ref, move.ref.removeprefix("refs/heads/"))
         and query.get("actor", move.actor).lower() == move.actor.lower()
         and query.get("activity_type", move.activity_type) == move.activity_type
     ]

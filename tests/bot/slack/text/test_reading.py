@@ -2,7 +2,8 @@ import re
 
 import pytest
 
-from bot.slack.text import mentioned_users, message_text, plain_request, quote_context
+from bot.chat.quoting import quote_context
+from bot.slack.text import mentioned_users, message_text, plain_request
 
 NAMES = {"U1": "Ann", "S1": "oncall"}
 

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bot.slack.text import escape, render_markdown, visible
+from bot.chat.markup import escape, visible
+from bot.slack.text import render_markdown
 
 
 def sections(text, **options):

@@ -1,0 +1,34 @@
+"""A run that a button or a command asked for, such as Publish or `share`: one tool, and no model."""
+
+from functools import partial
+
+from agent.loop import Pause, Refuse
+from agent.tools import ToolOutput
+from bot.runs.ending import Ending, told_to_end
+from bot.tools.call import Call
+from bot.tools.kind import Kind
+
+_NOTHING = {"publish": "nothing was published", "share": "nothing was shared"}
+
+
+async def run_tool_directly(call: Call, tool: Kind) -> Ending | None:
+    """None when the run has parked."""
+    active = call.active
+    active.reporter.status("Carrying out the decision…" if call.resumed else "Preparing the card…")
+    decision = await call.authorise(partial(tool.propose_directly, call))
+    if isinstance(decision, Pause):
+        return None
+    if not isinstance(decision, Refuse):
+        output = await call.carry_out(tool.perform)
+    elif await call.card_state() == "denied":
+        output = ToolOutput(f"The card was denied, so {_NOTHING.get(tool.name, 'nothing was done')}.")
+    else:
+        await active.store()
+        replaced = f"A newer message replaced the card, so {_NOTHING.get(tool.name, 'nothing was done')}."
+        return (
+            told_to_end(active.run)
+            if active.run.ending
+            else Ending("succeeded", replaced, tells_of_publish=True)
+        )
+    await active.note(f"Someone asked Sayso directly to {tool.name}. The result: {output.text}")
+    return Ending("failed" if output.is_error else "succeeded", output.text, tells_of_publish=True)

@@ -1,0 +1,71 @@
+"""Putting requests into runs, and stopping them. All of it happens in the thread's transaction."""
+
+import time
+from dataclasses import dataclass
+
+from bot.chat.outbox import Outbox
+from bot.chat.progress import over, progress_key, working
+from bot.chat.requests import Request
+from bot.chat.wording import moment
+from bot.config import PolicyFile
+from bot.gate import Approvals
+from bot.gate.stop import Interrupts
+from bot.store import cards, mail, runs
+from bot.store.tables import InboxItem, Run
+from bot.store.threads import Change
+
+HOUR = 3600
+
+
+@dataclass(frozen=True)
+class RunQueue:
+    policy: PolicyFile
+    approvals: Approvals
+    outbox: Outbox
+    interrupts: Interrupts
+
+    async def submit(self, change: Change, item: InboxItem) -> None:
+        """A request joins its author's run, or waits as a run of their own."""
+        run = next(
+            (
+                run
+                for run in await runs.open_in(change.session, change.thread.id)
+                if run.requester == item.user
+            ),
+            None,
+        )
+        if run is None:
+            run = await self.add(change, item.user)
+            run.origin = Request.of(item).origin
+        elif run.state == "parked" and (card := await cards.pending(change.session, change.thread.id)):
+            await self.approvals.supersede(change, card, f"by a new instruction from <@{item.user}>")
+        item.state, item.run_id = "joined", run.id
+
+    async def add(self, change: Change, user: str, purpose: str = "task") -> Run:
+        ahead = await runs.open_in(change.session, change.thread.id)
+        run = Run(thread_id=change.thread.id, requester=user, purpose=purpose)
+        status, per_hour = "Getting started…", self.policy.current.limits.runs_per_user_per_hour
+        if oldest := await runs.nth_latest_start(change.session, user, per_hour, time.time() - HOUR):
+            run.due_at = oldest + HOUR
+            status = (
+                f"<@{user}> has reached the hourly limit of runs. This one will start {moment(run.due_at)}."
+            )
+        elif ahead:
+            status = f"Queued: I will start when the run of <@{ahead[-1].requester}> has ended."
+        change.session.add(run)
+        self.outbox.add(change, working(run.id, status), progress_key(run.id))
+        change.schedule("advance", run.due_at)
+        return run
+
+    async def stop(self, change: Change, run: Run, user: str) -> None:
+        runs.tell_to_end(run, "stopped", by=user)
+        for item in await mail.unheard(change.session, run):
+            item.state = "done"
+        if run.state == "queued":
+            runs.end(run, "stopped")
+            await self.outbox.put(change, progress_key(run.id), over("Stopped."))
+            self.outbox.say(change, f"Stopped by <@{user}> before it started.", "reply")
+            change.schedule("advance")
+        elif card := await cards.pending(change.session, change.thread.id):
+            await self.approvals.supersede(change, card, f"because <@{user}> stopped the run")
+        change.after_commit.append(lambda: self.interrupts.stop(run.id))

@@ -1,0 +1,82 @@
+"""Reading a thread and moving its files: the rest of `bot.chat.service.Chat`."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from dataclasses import asdict
+
+import aiohttp
+
+from bot.chat.requests import Request
+from bot.chat.service import SlackError, Transcript
+from bot.slack.api import Slack
+from bot.slack.downloads import download
+from bot.slack.text import mentioned_users, message_text, plain_request
+from bot.store.tables import Json, Thread
+
+MAX_NAMES = 50
+
+
+class SlackChat(Slack):
+    def plain(self, request: Request) -> str:
+        return plain_request(request.text, self.identity.user_id, {})
+
+    async def history(self, thread: Thread, before: str, skip: Collection[str]) -> list[Json]:
+        return [
+            message
+            async for message in self.messages(thread.channel, thread.ts, thread.read_to)
+            if float(thread.read_to) < float(message["ts"]) < float(before)
+            and f"{thread.channel}:{message['ts']}" not in skip
+            and not self.is_own(message)
+        ]
+
+    async def transcript(self, requests: Sequence[Request], history: Sequence[Json]) -> Transcript:
+        newest_first = [
+            *(asdict(request) | {"user": request.person} for request in requests),
+            *reversed(history),
+        ]
+        ids = (id for each in newest_first for id in (each.get("user"), *mentioned_users(each)) if id)
+        names = {id: await self.name(id) for id in list(dict.fromkeys(ids))[:MAX_NAMES]}
+        forwarded = [
+            {"user": r.person, "attachments": list(r.attachments)} for r in requests if r.attachments
+        ]
+        holders = (holder for each in newest_first for holder in (each, *each.get("attachments", ())))
+        return Transcript(
+            [plain_request(request.text, self.identity.user_id, names) for request in requests],
+            [(_speaker(message, names), message_text(message, names)) for message in [*history, *forwarded]],
+            list({file.get("id"): file for holder in holders for file in holder.get("files") or ()}.values()),
+        )
+
+    async def download(self, file: Json, max_bytes: int) -> tuple[str, bytes]:
+        if file.get("file_access") == "check_file_info":
+            file = (await self.read("files.info", file=file["id"]))["file"]
+        token, api_url = self.client.token or "", self.client.base_url
+        data = await download(self.http, file, token=token, api_url=api_url, max_bytes=max_bytes)
+        return file.get("name") or file["id"], data
+
+    async def stage_file(self, name: str, data: bytes) -> str:
+        slot = await self.read("files.getUploadURLExternal", filename=name, length=len(data))
+        try:
+            timeout = aiohttp.ClientTimeout(total=300)
+            async with self.http.post(slot["upload_url"], data=data, timeout=timeout) as response:
+                response.raise_for_status()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise SlackError("file upload", "unreachable") from error
+        return str(slot["file_id"])
+
+    async def share_file(self, thread: Thread, id: str, name: str) -> None:
+        files = [{"id": id, "title": name}]
+        await self.call(
+            "files.completeUploadExternal", files=files, channel_id=thread.channel, thread_ts=thread.ts
+        )
+
+    async def shared_files(self, thread: Thread) -> AsyncIterator[Json]:
+        async for message in self.messages(thread.channel, thread.ts):
+            for file in message.get("files", ()) if self.is_own(message) else ():
+                yield file
+
+
+def _speaker(message: Json, names: dict[str, str]) -> str:
+    user = message.get("user", "")
+    if message.get("bot_id"):
+        name = message.get("username") or (message.get("bot_profile") or {}).get("name") or names.get(user)
+        return f"{name or 'An app'} (bot)"
+    return names.get(user, user or "Someone")

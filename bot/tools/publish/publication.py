@@ -1,0 +1,165 @@
+"""From the workspace to the exact actions of a publish. Whatever would fail for sure is refused here."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from urllib.parse import urlsplit
+
+from bot.chat.access import Access
+from bot.chat.markup import clip
+from bot.chat.service import Chat
+from bot.config import Settings
+from bot.errors import SaysoError
+from bot.store.permits import failed_publish
+from bot.store.tables import User, Wording
+from bot.tools.active import ActiveRun
+from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
+from bot.workspace.checkout.refusals import listed
+from bot.workspace.upstream import catch_up
+from github_ops import GitHubApp, GitHubError, MissingPermission, Operation, Person, PullRequest, Reads
+from policies import Action, actions, find, is_secret_file, sensitive
+
+MAX_TITLE = 256
+MAX_BODY = 60_000
+
+
+@dataclass(frozen=True)
+class Publication:
+    """`pull` is the open pull request that the push would update. `sensitive` maps paths to reasons."""
+
+    proposal: Proposal
+    title: str
+    actions: tuple[Action, ...]
+    pull: PullRequest | None
+    sensitive: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Publications:
+    github: GitHubApp
+    reads: Reads
+    access: Access
+    chat: Chat
+    settings: Settings
+
+    async def prepare(self, active: ActiveRun, wording: Wording) -> Publication:
+        repo = active.thread.repo
+        assert repo is not None
+        title = clip(active.mask(" ".join(wording.title.split())), MAX_TITLE)
+        if not title or len(wording.body) + len(wording.message) > MAX_BODY:
+            raise Unpublishable(
+                f"A publish needs a title, and at most {MAX_BODY:,} characters of description and message."
+            )
+        login = await self.access.require(active.run.requester, repo, "write")
+        if (await self.reads.repository(repo)).archived:
+            raise Unpublishable(f"{repo} is archived, so it takes no changes. An admin can unarchive it.")
+        upstream = await catch_up(active.workspace, self.reads, title)
+        if upstream.news:
+            await active.note(upstream.news)
+        if upstream.conflicts:
+            raise Unpublishable(
+                f"Nothing was published, because newer commits conflict with the work in "
+                f"{listed(upstream.conflicts)}. The conflicts must be resolved first."
+            )
+        await self._redo_refused_commits(active)
+        link = self.chat.link(active.thread)
+        author, committer = await self._people(active, login)
+        text = active.mask(wording.message.strip()) or title
+        checkout, checkpoint, limits = (
+            active.workspace.checkout(),
+            await active.workspace.stored(),
+            active.policy.limits,
+        )
+        proposal = await checkout.propose(
+            checkpoint,
+            message=f"{text}\n\nRequested-by: {author.name} (@{login})\nSlack-Thread: {link}\n",
+            author=author,
+            committer=committer,
+            leave_out=is_secret_file,
+            signing_key=self.settings.commit_signing_key,
+            limits=Limits(limits.max_publish_files, total_bytes=limits.max_publish_mb * 2**20),
+        )
+        plan = proposal.plan
+        if upstream.pull and not plan.needs_push:
+            raise NothingToPublish(
+                f"There is nothing new to publish: {upstream.pull.url} has all of the changes."
+            )
+        if secrets := await asyncio.to_thread(_secrets_in, proposal):
+            raise Unpublishable(
+                "Nothing was published, because the change adds what looks like a secret: "
+                f"{'; '.join(secrets[:10])}. "
+                "Take it out, for example by reading it from the environment, and publish again."
+            )
+        if plan.needs_push:
+            await self._check_github_would_take(plan)
+
+        intended: list[Action] = []
+        if plan.needs_commit:
+            intended.append(actions.Commit(repo, plan.branch, plan.new, proposal.message))
+        if plan.needs_push:
+            intended.append(actions.Push(repo, plan.branch, plan.old, plan.new))
+        if upstream.pull is None:
+            template = "" if wording.body.strip() else await checkout.pull_request_template(checkpoint) or ""
+            description = f"{wording.body.strip() or wording.summary.strip()}\n\n{template}".strip()
+            credit = f"Requested by @{login} in [a Slack thread]({link})."
+            body = "\n\n---\n".join(filter(None, [active.mask(description), credit]))
+            intended.append(
+                actions.PullRequest(
+                    repo, plan.branch, plan.new, plan.base, title, body, active.repo_policy.draft
+                )
+            )
+        touched = proposal.own_paths if plan.needs_push else proposal.changes.paths
+        reasons = await asyncio.to_thread(sensitive, touched, active.repo_policy.sensitive_paths)
+        return Publication(proposal, title, tuple(intended), upstream.pull, reasons)
+
+    async def _redo_refused_commits(self, active: ActiveRun) -> None:
+        """GitHub would refuse a commit with a secret or no signature again, even under one that mends it."""
+        async with active.claim.read() as session:
+            failed = await failed_publish(session, active.thread)
+        if failed is None or (failed.kind, failed.state) != ("push", "failed"):
+            return
+        state = await active.workspace.stored()
+        lineage = state.lineage
+        is_unpushed = lineage.head == failed.action["new"] != lineage.published
+        if is_unpushed and (lineage.tree != lineage.baseline or self.settings.commit_signing_key):
+            await active.workspace.move_to(await active.workspace.checkout().uncommit(state))
+
+    async def _people(self, active: ActiveRun, login: str) -> tuple[Person, Person]:
+        """The requester is the author, and the App, or the operator's signing account, the committer."""
+        settings = self.settings
+        domain = f"users.noreply.{urlsplit(settings.github_server_url).hostname}"
+        async with active.claim.read() as session:
+            user = await session.get(User, active.run.requester)
+        account = f"{user.github_id}+{login}" if user and user.github_login == login else login
+        name = " ".join(
+            (await self.chat.name(active.run.requester)).replace("<", " ").replace(">", " ").split()
+        )
+        app = (await self.github.identity()).login
+        committer = Person(settings.commit_name or app, settings.commit_email or f"{app}@{domain}")
+        return Person(name or login, f"{account}@{domain}"), committer
+
+    async def _check_github_would_take(self, plan: Plan) -> None:
+        if plan.operation is Operation.PUSH_WORKFLOWS and not (
+            await self.github.installation(plan.repo)
+        ).allows(plan.operation):
+            raise MissingPermission(plan.repo, "workflows", "write")
+        rules: frozenset[str] = frozenset()
+        if not self.settings.commit_signing_key:
+            with suppress(GitHubError):  # the push itself would explain it too, only after a click
+                rules = await self.reads.branch_rules(plan.repo, plan.branch)
+        if "required_signatures" in rules:
+            raise SaysoError(
+                f"A ruleset of {plan.repo} takes only signed commits. An operator can set "
+                "SAYSO_COMMIT_SIGNING_KEY."
+            )
+
+
+def _secrets_in(proposal: Proposal) -> list[str]:
+    named = [file.path for file in proposal.changes.files if file.old_path or file.status == "added"]
+    found = [f"in a file's name ({finding.kind})" for finding in find("\n".join(named))]
+    for (_, path), group in groupby(proposal.added_lines, key=lambda line: (line.commit, line.path)):
+        added = list(group)
+        for finding in find("\n".join(line.text.replace("\n", " ") for line in added)):
+            found.append(f"{path}, line {added[finding.line - 1].number} ({finding.kind})")
+    return found

@@ -1,0 +1,178 @@
+"""Getting authority for a publish, by a card or a standing preference, and then performing it."""
+
+import asyncio
+import hashlib
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated
+
+from agent.tools import ToolOutput
+from bot.chat.cards import CardAction, Question
+from bot.chat.markup import escape
+from bot.chat.service import Chat
+from bot.gate import EXPLAINED
+from bot.gate.mutation import GitHubMutation, PlainMutation
+from bot.receipts.github_record import Audited
+from bot.store import blobs, mail
+from bot.store.permits import present_pull_request
+from bot.store.tables import Json, Permit, Wording
+from bot.tools.active import ActiveRun
+from bot.tools.call import Call, Proposal
+from bot.tools.kind import Arguments, Kind
+from bot.tools.publish.card import publish_question
+from bot.tools.publish.commit import MakeCommit
+from bot.tools.publish.preferences import preferred, preferred_kinds
+from bot.tools.publish.publication import Publication, Publications
+from bot.tools.publish.pull_request import OpenPullRequest, pull_requests
+from bot.tools.publish.push import PushBranch, pushes
+from bot.workspace.checkout import NothingToPublish, Plan
+from github_ops import GitHubApp, Reads
+from policies import Action, from_json
+from policies.actions import Commit, PullRequest, Push
+
+UNTITLED = "Changes from Slack"
+BY_PREFERENCE: Json = {"by": "preference", "approvers": []}
+DEFERRED = (
+    "Accepted. The requester has a standing preference, so this will be published with no card "
+    "when you finish this run. Give your final answer; Sayso will add the result to it."
+)
+
+
+@dataclass
+class Publish(Kind):
+    name = "publish"
+    github: GitHubApp
+    reads: Reads
+    chat: Chat
+    publications: Publications
+
+    async def propose(
+        self,
+        call: Call,
+        title: Annotated[str, "The pull request's title: one line."],
+        body: Annotated[str, "Its description, in Markdown: what changed, why, and how it was tested."] = "",
+        message: Annotated[str, "The commit message. The title, if left out."] = "",
+    ) -> Proposal | str:
+        """Ask to commit every change in the workspace, push it, and open or update the pull request."""
+        active, wording = call.active, Wording(title, body, message)
+        await active.box()
+        async with active.change():
+            active.run.wording = wording
+        try:
+            publication = await self.publications.prepare(active, wording)
+        except EXPLAINED as error:
+            if not isinstance(error, NothingToPublish):  # the model's account of it may differ
+                await active.say(f":warning: {escape(str(error))} The work is kept.")
+            raise
+        if await preferred(active, self.chat, publication):
+            async with active.change():
+                active.run.publish_deferred = True
+            return DEFERRED
+        return await _on_a_card(active, publication)
+
+    async def propose_directly(self, call: Call) -> Proposal:
+        return await _on_a_card(call.active, await self._as_last_worded(call.active))
+
+    async def run(self, call: Call, arguments: Arguments) -> ToolOutput:
+        """A publish that only updates the pull request would not say where that is."""
+        output = await call.carry_out(self.perform)
+        async with call.active.claim.read() as session:
+            opened = await present_pull_request(session, call.active.thread)
+        if output.is_error or opened is None or opened.evidence["url"] in output.text:
+            return output
+        return replace(output, text=f"{output.text} The pull request is {opened.evidence['url']}")
+
+    async def perform(self, call: Call, permits: list[Permit]) -> ToolOutput:
+        """In order, stopping at the first failure."""
+        plan, bundle = Plan.from_json(json.loads(await call.need("plan"))), await call.need("bundle")
+        lines = []
+        for permit in permits:
+            permit = await call.perform(permit, self._mutation(call.active, permit, plan, bundle))
+            if failure := CardAction.of(permit).failure:
+                lines.append(f"{failure} The work is kept.")
+                break
+            lines.append(_done(permit, plan))
+        if not failure and call.active.run.purpose == "task" and len(permits) < len(await call.permits()):
+            lines.append("Only that much was approved. Do not publish again unless you are asked to.")
+        with suppress(*EXPLAINED):  # the next save does it otherwise
+            await call.active.workspace.align()
+        return ToolOutput(" ".join(lines), is_error=bool(failure))
+
+    async def by_preference(self, call: Call) -> ToolOutput:
+        """After a successful run. Its text is empty if no preference applies to that."""
+        try:
+            await call.authorise(partial(self._propose_by_preference, call.active))
+            return await call.carry_out(self.perform)
+        except NothingToPublish:
+            return ToolOutput("")
+        except EXPLAINED as error:
+            return ToolOutput(str(error), is_error=True)
+
+    @classmethod
+    def audited(cls) -> Sequence[Audited]:
+        return [Audited(Push.kind, pushes), Audited(PullRequest.kind, pull_requests)]
+
+    async def _propose_by_preference(self, active: ActiveRun) -> Proposal | str:
+        async with active.change() as change:
+            unheard = await mail.unheard(change.session, active.run)  # it would supersede a card
+        if unheard or not await preferred_kinds(active, self.chat):
+            return ""
+        await active.workspace.save()
+        if not active.run.publish_deferred and (active.thread.lineage or {})["tree"] == active.run.start_tree:
+            return ""
+        publication = await self._as_last_worded(active)
+        covered = await preferred(active, self.chat, publication)
+        if active.run.publish_deferred and len(covered) < len(publication.actions):
+            async with active.change():
+                active.run.card_follows = True
+        return await _proposal(active, publication, covered, BY_PREFERENCE) if covered else ""
+
+    async def _as_last_worded(self, active: ActiveRun) -> Publication:
+        return await self.publications.prepare(
+            active, active.run.wording or Wording(active.run.title or UNTITLED)
+        )
+
+    def _mutation(
+        self, active: ActiveRun, permit: Permit, plan: Plan, bundle: bytes
+    ) -> PlainMutation | GitHubMutation:
+        match from_json(permit.action):
+            case Commit(message=message):
+                return MakeCommit(active.claim, plan, bundle, message)
+            case PullRequest() as pull:
+                return OpenPullRequest(pull, self.github, self.reads)
+            case _:
+                return PushBranch(self.reads, active.workspace.checkout(), plan, bundle, permit)
+
+
+async def _on_a_card(active: ActiveRun, publication: Publication) -> Proposal:
+    return await _proposal(
+        active, publication, publication.actions, publish_question(publication, active.workspace.warnings)
+    )
+
+
+async def _proposal(
+    active: ActiveRun, publication: Publication, actions: tuple[Action, ...], authority: Question | Json
+) -> Proposal:
+    proposed = publication.proposal
+    diff = (await asyncio.to_thread(active.mask, proposed.diff)).encode(errors="backslashreplace")
+    shown = {
+        "title": publication.title,
+        "files": len(proposed.changes.files),
+        "added": proposed.changes.added,
+        "removed": proposed.changes.removed,
+        "diff_sha256": (sha256 := hashlib.sha256(diff).hexdigest()),
+        "diff": f"diff/{sha256}",
+    }
+    async with active.change() as change:
+        await blobs.put(change.session, change.thread.id, f"diff/{sha256}", diff)
+    needs = {"plan": json.dumps(proposed.plan.to_json()).encode(), "bundle": proposed.bundle}
+    return Proposal(actions, authority, needs, shown)
+
+
+def _done(permit: Permit, plan: Plan) -> str:
+    if permit.kind == "pull_request":
+        return f"Opened pull request #{permit.evidence['number']}: {permit.evidence['url']}"
+    return f"Committed {plan.new[:10]}." if permit.kind == "commit" else f"Pushed to `{plan.branch}`."

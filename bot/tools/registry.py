@@ -1,0 +1,27 @@
+"""Sayso's own tools. One that is a dataclass is given the collaborators that its fields name by type."""
+
+from bot.receipts.github_record import Audited
+from bot.tools.attach import Attach
+from bot.tools.comment import PostComment
+from bot.tools.feedback import CiLogs, PrFeedback
+from bot.tools.kind import Tool
+from bot.tools.network import RequestNetwork
+from bot.tools.publish import Publish
+from bot.tools.share import ShareThread
+from bot.tools.sync import Sync
+
+TOOLS: list[type[Tool]] = [
+    RequestNetwork,
+    Attach,
+    ShareThread,
+    Publish,
+    Sync,
+    PrFeedback,
+    CiLogs,
+    PostComment,
+]
+
+
+def audited() -> list[Audited]:
+    """The kinds of write that `sayso audit reconcile` compares with GitHub."""
+    return [kind for tool in TOOLS for kind in tool.audited()]
