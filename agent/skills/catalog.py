@@ -14,7 +14,7 @@ from agent.tools import Tool, ToolOutput, function_tool
 from agent.tools.builtin import python_with_packages
 
 BUILTIN = Path(__file__).parent / "builtin"
-BUILTIN_NAMES = ("xlsx",)
+BUILTIN_NAMES = ("xlsx", "screenshot")
 
 
 @dataclass(frozen=True)
