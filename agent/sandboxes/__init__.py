@@ -9,12 +9,14 @@ if TYPE_CHECKING:
     from agent.sandboxes.bubblewrap import BubblewrapSandbox
     from agent.sandboxes.budget.cgroups import Cgroups
     from agent.sandboxes.coder import CoderSandbox
+    from agent.sandboxes.container import ContainerSandbox
     from agent.sandboxes.daytona import DaytonaSandbox
     from agent.sandboxes.egress import Attempt, EgressProxy
     from agent.sandboxes.egress.upstream import Upstream
     from agent.sandboxes.host import HostSandbox
     from agent.sandboxes.isolation import Finding, probe_isolation
     from agent.sandboxes.limits import Overrun, ResourceLimits
+    from agent.sandboxes.registries import Registry, RegistryRelay
 
 __all__ = [
     "Attempt",
@@ -22,6 +24,7 @@ __all__ = [
     "BubblewrapSandbox",
     "Cgroups",
     "CoderSandbox",
+    "ContainerSandbox",
     "DaytonaSandbox",
     "EgressProxy",
     "ExecResult",
@@ -29,6 +32,8 @@ __all__ = [
     "HostSandbox",
     "Overrun",
     "Process",
+    "Registry",
+    "RegistryRelay",
     "ResourceLimits",
     "Sandbox",
     "Supervised",
@@ -41,11 +46,14 @@ _MODULES = {
     "BubblewrapSandbox": "bubblewrap",
     "Cgroups": "budget.cgroups",
     "CoderSandbox": "coder",
+    "ContainerSandbox": "container",
     "DaytonaSandbox": "daytona",
     "EgressProxy": "egress",
     "Finding": "isolation",
     "HostSandbox": "host",
     "Overrun": "limits",
+    "Registry": "registries",
+    "RegistryRelay": "registries",
     "ResourceLimits": "limits",
     "Upstream": "egress",
     "probe_isolation": "isolation",

@@ -9,7 +9,11 @@ from pathlib import Path, PurePosixPath
 
 from agent.errors import SandboxError
 
-PROVIDED = "/run/sayso"  # where an isolated sandbox sees `Disk.provided`
+# Where commands see the disk's folders.
+WORKDIR = "/workspace"
+HOME = "/home/sandbox"
+PROVIDED = "/run/sayso"
+HOST_USER_ID = 65533  # when the host process is root; unlike `nobody`, no other service runs as it
 
 
 class Disk:
@@ -23,9 +27,32 @@ class Disk:
         self.home = self.root / "home"
         self.tmp = self.root / "tmp"
         self.provided = self.root / "provided"  # written by the host, read-only inside
+        self.writable = {WORKDIR: self.workspace, HOME: self.home, "/tmp": self.tmp}
+        self._base_link = self.root / "base"
 
     def exists(self) -> bool:
-        return self.root.is_dir()
+        """False too if its base was deleted, since part of its files went with that."""
+        return self.root.is_dir() and (self.base is None or self.base.is_dir())
+
+    @property
+    def base(self) -> Path | None:
+        """A folder whose `workspace` and `home` lie under this disk's own, which take every write."""
+        try:
+            return self._base_link.readlink()
+        except OSError:
+            return None
+
+    def set_base(self, base: Path | None) -> None:
+        self._base_link.unlink(missing_ok=True)
+        if base:
+            self._base_link.symlink_to(base)
+
+    def overlay_scratch(self, folder: Path) -> Path:
+        """The empty folder that the kernel needs beside an overlay's writable one."""
+        scratch = self.root / f"{folder.name}.overlay"
+        scratch.mkdir(exist_ok=True)
+        os.chown(scratch, folder.stat().st_uid, -1)
+        return scratch
 
     def prepare(self, owner: int | None = None) -> None:
         self.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -35,27 +62,30 @@ class Disk:
             folder.chmod(0o755)
             if owner is not None:
                 os.chown(folder, owner, owner, follow_symlinks=False)
+        if owner is not None:  # an overlay's folders must be reached through one mount of their parent
+            os.chown(self.root, -1, owner)
+            self.root.chmod(0o710)
         self.clear_provided()
         make_readable_folder(self.provided)
 
-    def provide(self, name: str, text: str, mode: int = 0o644) -> None:
+    def provide(self, name: str, content: str | bytes, mode: int = 0o644) -> None:
         file = self.provided / name
         make_readable_folder(file.parent)
-        file.write_text(text)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
         file.chmod(mode)
 
     def clear_provided(self) -> None:
         if self.provided.exists():
-            _remove_tree(self.provided)
+            remove_tree(self.provided)
 
     def remove(self) -> None:
         # Renamed first, so that a crash leaves no half of a disk that looks whole.
         trash = self.directory / "sayso-disk.deleted"
         if trash.exists():
-            _remove_tree(trash)
-        if self.exists():
+            remove_tree(trash)
+        if self.root.is_dir():
             self.clear_provided()
-            _remove_tree(self.root.rename(trash))
+            remove_tree(self.root.rename(trash))
         with contextlib.suppress(OSError):
             self.directory.rmdir()
 
@@ -76,7 +106,7 @@ def unlink_symlinks(base: Path, below: PurePosixPath) -> None:
             base.unlink()
 
 
-def _remove_tree(folder: Path) -> None:
+def remove_tree(folder: Path) -> None:
     """`rm` and `chmod` follow no link and, unlike `shutil.rmtree`, take any depth."""
 
     def run(*argv: str) -> subprocess.CompletedProcess[bytes]:

@@ -18,6 +18,7 @@ from agent.sandboxes.limits import ResourceLimits
 from agent.sandboxes.served import ServedSandbox
 from agent.sandboxes.server.child import ChildChannel
 from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
+from agent.sandboxes.variables import extended
 
 
 class HostSandbox(ServedSandbox):
@@ -34,15 +35,15 @@ class HostSandbox(ServedSandbox):
         super().__init__()
         self._limits = limits
         self._disk = Disk(directory)
-        self._env = {
+        own = {
             "PATH": f"{os.environ.get('PATH', os.defpath)}:{self._disk.provided}/bin",
             "HOME": str(self._disk.home),
             "TMPDIR": self.tmpdir,
             "LANG": "en_US.UTF-8" if sys.platform == "darwin" else "C.UTF-8",
             "TERM": "dumb",
             **{name: os.environ[name] for name in ("USER", "LOGNAME") if name in os.environ},
-            **(env or {}),
         }
+        self._env = extended(own, env or {})
         encode_environment(self._env)
 
     @property

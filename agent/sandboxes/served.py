@@ -21,6 +21,7 @@ from agent.sandboxes.base import (
 from agent.sandboxes.budget.watch import Watch
 from agent.sandboxes.limits import Overrun
 from agent.sandboxes.server.client import CommandClient
+from agent.sandboxes.variables import extended
 
 TRANSFER_TIMEOUT = 600.0
 
@@ -33,6 +34,7 @@ class ServedSandbox(ABC):
         self._transition = asyncio.Lock()
         self._watch: Watch | None = None
         self.on_overrun: Callable[[Overrun], None] = lambda overrun: None
+        self.variables: Mapping[str, str] = {}  # added for the commands that follow; PATH may hold `$PATH`
 
     @abstractmethod
     async def exists(self) -> bool: ...
@@ -133,13 +135,16 @@ class ServedSandbox(ABC):
         max_output: int = MAX_OUTPUT,
     ) -> ExecResult:
         return await self._running.exec(
-            command, cwd=cwd, env=env, stdin=stdin, timeout=timeout, max_output=max_output
+            command, cwd=cwd, env=self._environment(env), stdin=stdin, timeout=timeout, max_output=max_output
         )
 
     async def spawn(
         self, command: str, *, cwd: str | None = None, env: Mapping[str, str] | None = None
     ) -> Process:
-        return await self._running.spawn(command, cwd=cwd, env=env)
+        return await self._running.spawn(command, cwd=cwd, env=self._environment(env))
+
+    def _environment(self, env: Mapping[str, str] | None) -> Mapping[str, str] | None:
+        return extended(self._running.env, self.variables) | dict(env or {}) if self.variables else env
 
     async def upload(self, path: str, data: bytes) -> None:
         await self._write_file(path, "command -p cat", data)

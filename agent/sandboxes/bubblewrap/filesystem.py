@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from agent.errors import SandboxError
-from agent.sandboxes.disk import PROVIDED, Disk
+from agent.sandboxes.disk import HOME, PROVIDED, WORKDIR, Disk
 
-WORKDIR = "/workspace"
-HOME = "/home/sandbox"
 USER_ID = 1000
 PATH = f"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:{HOME}/.local/bin:{PROVIDED}/bin"
 
@@ -29,7 +27,7 @@ SHARED_ETC = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "crypto-policies"),
     *("pki/ca-trust", "pki/java", "pki/tls/cert.pem", "pki/tls/certs/ca-bundle.crt", "pki/tls/openssl.cnf"),
     *("os-release", "debian_version", "localtime", "services", "protocols", "mime.types", "fonts"),
-    *("java", "java-*", "maven/m2.conf", "maven/logging", "matplotlibrc", "R/ldpaths"),
+    *("java", "java-*", "maven/m2.conf", "maven/logging", "matplotlibrc", "R/ldpaths", "chromium.d"),
 )
 # Applications, their settings and their data are often kept in these.
 HIDDEN = ("/usr/src", "/usr/local/src", "/usr/local/etc", "/usr/local/var")

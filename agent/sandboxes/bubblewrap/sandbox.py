@@ -1,32 +1,32 @@
 """The local sandbox: one long-lived bubblewrap process with no network, no credential and no privilege."""
 
 import asyncio
+import contextlib
 import os
 import shutil
 import socket
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 
 from agent.cancelling import run_to_completion
 from agent.errors import SandboxError
 from agent.sandboxes.bubblewrap import diagnosis, filesystem
-from agent.sandboxes.bubblewrap.filesystem import HOME, USER_ID, WORKDIR, Mount, MountSpec
+from agent.sandboxes.bubblewrap.filesystem import USER_ID, Mount, MountSpec
 from agent.sandboxes.bubblewrap.seccomp import compiled_filter
 from agent.sandboxes.budget.cgroups import Cgroup, Cgroups
 from agent.sandboxes.budget.watch import Watch
-from agent.sandboxes.disk import PROVIDED, Disk, unlink_symlinks
-from agent.sandboxes.egress import EgressProxy
+from agent.sandboxes.disk import HOST_USER_ID, PROVIDED, WORKDIR, Disk, unlink_symlinks
+from agent.sandboxes.egress import EgressProxy, sandbox_side
 from agent.sandboxes.egress.relay import Listeners, forward_to
+from agent.sandboxes.egress.sandbox_side import PROXY_PORT
 from agent.sandboxes.host_python import lend_python
 from agent.sandboxes.limits import ResourceLimits
 from agent.sandboxes.served import ServedSandbox
 from agent.sandboxes.server.child import ChildChannel
 from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
+from agent.sandboxes.variables import BASICS, extended
 
-HOST_USER_ID = 65533  # when the host process is root; unlike `nobody`, no other service runs as it
-PROXY_PORT = 31280
 SHARED_MEMORY = 1024**3
 ISOLATION = (
     *("--unshare-all", "--unshare-user", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
@@ -40,6 +40,7 @@ class BubblewrapSandbox(ServedSandbox):
     `mounts` are read-only: host paths seen at the same path, or (host, inside) pairs. `egress` is the only
     way out. `forwards` puts unix sockets of the host at ports of the sandbox's 127.0.0.1. With `cgroups`, the
     kernel enforces `limits.total_memory` too.
+    A new disk starts with the `workspace` and `home` folders of `base`, if an overlay can be mounted here.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class BubblewrapSandbox(ServedSandbox):
         limits: ResourceLimits = ResourceLimits(),  # noqa: B008  (it is frozen)
         forwards: Mapping[int, Path | str] | None = None,
         cgroups: Cgroups | None = None,
+        base: Path | None = None,
     ) -> None:
         super().__init__()
         self._cgroups = cgroups
@@ -61,17 +63,16 @@ class BubblewrapSandbox(ServedSandbox):
         self._disk = Disk(directory)
         self._mounts = sorted(map(Mount.parse, mounts), key=lambda mount: mount.inside)
         self._limits = limits
-        self._env = _environment(proxied=egress is not None) | dict(env or {})
+        self._egress, self._base = egress, base
+        own = {"PATH": filesystem.PATH, **BASICS, **(sandbox_side.variables(egress) if egress else {})}
+        self._env = extended(own, env or {})
         encode_environment(self._env)
         self._ports = {port: forward_to(Path(path).absolute()) for port, path in (forwards or {}).items()}
         for port in self._ports:
             if not 1024 <= port <= 65535 or port == PROXY_PORT:
                 raise SandboxError(f"Cannot forward port {port}. Use 1024 to 65535, but not {PROXY_PORT}.")
         if egress:
-            for port in egress.local_ports:
-                if port >= 1024:  # the sandbox cannot listen on a lower one
-                    self._ports.setdefault(port, partial(egress.serve_port, port))
-            self._ports[PROXY_PORT] = egress.serve
+            self._ports = sandbox_side.ports(egress) | self._ports
         self._listeners = Listeners()
 
     @property
@@ -95,6 +96,12 @@ class BubblewrapSandbox(ServedSandbox):
             return await run_to_completion(asyncio.to_thread(lend_python, self._disk, packages))
 
     async def _open(self) -> CommandClient:
+        if self._base and not self._disk.exists():
+            with contextlib.suppress(SandboxError, OSError):  # an old bubblewrap, kernel or file system
+                self._disk.prepare()
+                self._disk.set_base(self._base)
+                return await self._launch(recent=True)
+            self._disk.set_base(None)
         try:
             try:
                 return await self._launch(recent=True)
@@ -127,6 +134,8 @@ class BubblewrapSandbox(ServedSandbox):
                     client.post("listen", 0, *(b"%d" % number for number in (carrier_inside, *self._ports)))
                 for handler in self._ports.values():
                     await self._listeners.adopt(carrier, handler)
+                if self._egress:
+                    await sandbox_side.link_home_files(self._egress, client)
             except BaseException:
                 await client.close()
                 await self._listeners.close()
@@ -150,7 +159,7 @@ class BubblewrapSandbox(ServedSandbox):
 
     def _counted_folders(self) -> dict[Path, str]:
         """Where on the host its writes land, and the path of each inside."""
-        return {self._disk.workspace: WORKDIR, self._disk.home: HOME, self._disk.tmp: "/tmp"}
+        return {folder: inside for inside, folder in self._disk.writable.items()}
 
     def _prepare(self, recent: bool, seccomp_fd: int) -> list[str]:
         """Readies the disk and gives the command line. Before 0.8, bubblewrap lacks the `recent` options."""
@@ -163,27 +172,40 @@ class BubblewrapSandbox(ServedSandbox):
         disk, as_root = self._disk, os.geteuid() == 0
         disk.prepare(HOST_USER_ID if as_root else None)
         filesystem.provide_basics(disk)
+        if self._egress:
+            sandbox_side.provide_files(self._egress, disk)
         python = filesystem.system_python() or lend_python(disk, ())
 
-        writable = {WORKDIR: disk.workspace, HOME: disk.home, "/tmp": disk.tmp}
-        binds = [("--bind", folder, inside) for inside, folder in writable.items()]
-        binds.append(("--ro-bind", disk.provided, PROVIDED))
+        binds: list[str | Path] = []  # a Path is the host's
+        for inside, folder in disk.writable.items():
+            if disk.base and folder != disk.tmp:
+                binds += ["--overlay-src", disk.base / folder.name]
+                binds += ["--overlay", folder, disk.overlay_scratch(folder), inside]
+            else:
+                binds += ["--bind", folder, inside]
+        binds += ["--ro-bind", disk.provided, PROVIDED]
         for mount in self._mounts:
-            binds.append(("--ro-bind", mount.host, str(mount.inside)))
-            for inside, folder in writable.items():
+            binds += ["--ro-bind", mount.host, str(mount.inside)]
+            for inside, folder in disk.writable.items():
                 if mount.inside.is_relative_to(inside):
                     unlink_symlinks(folder, mount.inside.relative_to(inside))
 
         argv = [bwrap, *ISOLATION, *(["--disable-userns"] if recent else []), *filesystem.system_arguments()]
         argv += ["--proc", "/proc", "--dev", "/dev", *(["--size", str(SHARED_MEMORY)] if recent else [])]
         argv += ["--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
-        for number, (option, source, inside) in enumerate(binds):
-            argv += [option, f"staged:{number}" if as_root else str(source), inside]
+        sources = [str(disk.root)]
+        for word in binds:
+            if not (as_root and isinstance(word, Path)):
+                argv.append(str(word))
+            elif word.parent == disk.root:
+                argv.append(f"staged:0/{word.name}")
+            else:
+                argv.append(f"staged:{len(sources)}")
+                sources.append(str(word))
         argv += ["--seccomp", str(seccomp_fd), "--remount-ro", "/", "--chdir", "/", python, *BOOTSTRAP]
         if not as_root:
             return argv
         staging = [sys.executable, "-I", "-S", str(Path(__file__).with_name("staging.py"))]
-        sources = [str(source) for _, source, _ in binds]
         if not Path(bwrap).resolve().is_relative_to("/usr"):  # the system's keeps its path, for AppArmor
             argv[0] = f"staged:{len(sources)}"
             sources.append(bwrap)
@@ -203,26 +225,3 @@ class BubblewrapSandbox(ServedSandbox):
 
     async def _delete(self) -> None:
         await run_to_completion(asyncio.to_thread(self._disk.remove))
-
-
-def _environment(*, proxied: bool) -> dict[str, str]:
-    env = {
-        "PATH": filesystem.PATH,
-        "HOME": HOME,
-        "USER": "sandbox",
-        "LOGNAME": "sandbox",
-        "SHELL": "/bin/bash",
-        "LANG": "C.UTF-8",
-        "TERM": "dumb",
-        "TMPDIR": "/tmp",
-    }
-    if proxied:
-        url = f"http://127.0.0.1:{PROXY_PORT}"
-        proxies = {
-            "http_proxy": url,
-            "https_proxy": url,
-            "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,sandbox",
-        }
-        env |= proxies | {name.upper(): value for name, value in proxies.items()}
-        env["NODE_USE_ENV_PROXY"] = "1"
-    return env

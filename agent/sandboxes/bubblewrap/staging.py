@@ -2,7 +2,7 @@
 
 That user may be unable to reach the paths, which can lie under a closed folder such as /root. So they are
 first mounted where it can, in a mount namespace that only this process sees. In the command, an argument
-`staged:N` stands for the Nth path.
+`staged:N` stands for the Nth path, and `staged:N/NAME` for a folder in it.
 """
 
 # Importing pathlib would double the time that this takes.
@@ -41,7 +41,8 @@ def stage(paths: list[str]) -> list[str]:
 def main() -> None:
     user, split = int(sys.argv[1]), sys.argv.index("--")
     staged = {f"staged:{number}": path for number, path in enumerate(stage(sys.argv[2:split]))}
-    command = [staged.get(word, word) for word in sys.argv[split + 1 :]]
+    words = (word.partition("/") for word in sys.argv[split + 1 :])
+    command = [staged.get(first, first) + slash + rest for first, slash, rest in words]
     try:
         os.setgroups([])
         os.setgid(user)

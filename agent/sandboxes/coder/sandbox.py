@@ -14,6 +14,7 @@ from agent.sandboxes.coder.terminal import Terminal
 from agent.sandboxes.network_probe import NetworkProbe
 from agent.sandboxes.served import ServedSandbox
 from agent.sandboxes.server.client import BOOTSTRAP, CommandClient, encode_environment
+from agent.sandboxes.variables import extended
 
 # Kept from commands so that they do not end up in a model's context by accident. This is no boundary:
 # the workspace's own processes still hold them.
@@ -123,7 +124,9 @@ class CoderSandbox(ServedSandbox):
     async def _furnish(self, client: CommandClient) -> None:
         self._home = client.env.get("HOME", client.workdir)
         inherited = {name: value for name, value in client.env.items() if name not in CREDENTIALS}
-        client.env = {"LANG": "C.UTF-8", **inherited, "TERM": "dumb", "TMPDIR": self.tmpdir, **self._env}
+        client.env = extended(
+            {"LANG": "C.UTF-8", **inherited, "TERM": "dumb", "TMPDIR": self.tmpdir}, self._env
+        )
         made = await client.exec(f"command -p mkdir -p {shlex.join([self.workdir, self.tmpdir])}")
         if made.exit_code:
             raise WorkspaceError(

@@ -18,6 +18,7 @@ from agent.sandboxes.daytona.settings import Settings
 from agent.sandboxes.network_probe import NetworkProbe
 from agent.sandboxes.served import ServedSandbox
 from agent.sandboxes.server.client import CommandClient, encode_environment
+from agent.sandboxes.variables import extended
 
 if TYPE_CHECKING:
     import daytona
@@ -171,7 +172,7 @@ class DaytonaSandbox(ServedSandbox):
             await client.close()
             raise
         client.workdir = self._workdir = folder
-        client.env = {"LANG": "C.UTF-8", **client.env, **self._env}
+        client.env = extended({"LANG": "C.UTF-8", **client.env}, self._env)
         return client
 
     async def _sleep(self) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import socket
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import h11
 
@@ -13,6 +14,9 @@ from agent.sandboxes.egress.exchange import BROKEN, Peer, answer, exchange
 from agent.sandboxes.egress.relay import Streams, splice
 from agent.sandboxes.egress.request import Request
 from agent.sandboxes.egress.upstream import Hop, Upstream
+
+if TYPE_CHECKING:
+    from agent.sandboxes.registries import RegistryRelay
 
 Rule = Callable[[str, int], bool]
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
@@ -23,7 +27,7 @@ CONNECT_TIMEOUT = 10.0
 
 @dataclass(frozen=True)
 class Attempt:
-    """One connection that a sandbox asked for. `reason` says why not, or is "allowed"."""
+    """One connection that a sandbox asked for. `reason` says why not, or is "allowed" or "relayed"."""
 
     host: str
     port: int
@@ -52,6 +56,7 @@ class EgressProxy:
     `on_attempt` hears each verdict before anything is connected; if it raises, nothing is.
     `upstream` defaults to what HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY say.
     `local_ports` of the host's 127.0.0.1 appear on the sandbox's own, where clients use no proxy.
+    `relay` answers in the place of its registries' hosts, which need no other permission.
     """
 
     def __init__(
@@ -63,18 +68,22 @@ class EgressProxy:
         resolver: Resolver = system_resolver,
         upstream: Upstream | None = None,
         local_ports: Collection[int] = (),
+        relay: "RegistryRelay | None" = None,
     ) -> None:
+        self.relay = relay
         self.local_ports = local_ports
         self._allow, self._allow_private = allow, allow_private
         self._on_attempt = on_attempt or (lambda attempt: None)
         self._resolver = resolver
         self._upstream = upstream or Upstream.from_environment()
         self._open: dict[asyncio.Task[None], Request] = {}
+        self._relayed: set[asyncio.Task[None]] = set()
 
     def recheck(self) -> None:
         """Closes the open connections that `allow` no longer permits."""
         for task, request in list(self._open.items()):
-            if not self._allow(request.host, request.port):
+            relayed = task in self._relayed
+            if not (self._is_relayed(request) if relayed else self._allow(request.host, request.port)):
                 task.cancel()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -97,17 +106,29 @@ class EgressProxy:
             await self._carry_until_revoked(Request("CONNECT", "127.0.0.1", port), near, direct=True)
 
     async def _carry_until_revoked(self, request: Request, near: Peer, *, direct: bool) -> None:
-        task = asyncio.create_task(self._carry(request, near, direct))
+        if self.relay and self._is_relayed(request):
+            self._relayed.add(task := asyncio.create_task(self._to_relay(self.relay, request, near, direct)))
+        else:
+            task = asyncio.create_task(self._carry(request, near, direct))
         self._open[task] = request
         try:
             await asyncio.wait([task])
         finally:
             del self._open[task]
+            self._relayed.discard(task)
             task.cancel()
         if task.cancelled():
             near.writer.transport.abort()
         else:
             task.result()
+
+    def _is_relayed(self, request: Request) -> bool:
+        return self.relay is not None and self.relay.serves(request.host, request.port)
+
+    async def _to_relay(self, relay: "RegistryRelay", request: Request, near: Peer, direct: bool) -> None:
+        self._on_attempt(Attempt(request.host, request.port, True, "relayed"))
+        async with relay.connect(request.host, request.port) as far:
+            await _join(request, near, far, None, direct)
 
     async def _carry(self, request: Request, near: Peer, direct: bool) -> None:
         where = join_authority(request.host, request.port)
@@ -125,12 +146,7 @@ class EgressProxy:
             await answer(near, 502, f"{where} is allowed, but cannot be reached: {error}.")
             return
         try:
-            if request.tunnel:
-                if not direct:
-                    near.write(h11.Response(status_code=200, reason="Connection established", headers=[]))
-                await splice((near.reader, near.writer), far)
-            else:
-                await exchange(request.head(hop), near, Peer(h11.CLIENT, *far))
+            await _join(request, near, far, hop, direct)
         finally:
             far[1].transport.abort()
 
@@ -152,6 +168,15 @@ class EgressProxy:
         if addresses and not usable:
             raise _Refused(f"{addresses[0]} is a private or local address")
         return usable
+
+
+async def _join(request: Request, near: Peer, far: Streams, hop: Hop | None, direct: bool) -> None:
+    if not request.tunnel:
+        await exchange(request.head(hop), near, Peer(h11.CLIENT, *far))
+        return
+    if not direct:
+        near.write(h11.Response(status_code=200, reason="Connection established", headers=[]))
+    await splice((near.reader, near.writer), far)
 
 
 async def _connect_any(request: Request, targets: Sequence[str], hop: Hop | None) -> Streams:

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from agent.cancelling import run_to_completion
@@ -18,8 +18,11 @@ class ChildChannel:
         self._child, self._reader, self._writer = child, reader, writer
 
     @classmethod
-    async def launch(cls, argv: Sequence[str], *, pass_fds: Sequence[int] = ()) -> Self:
-        launching = asyncio.create_task(cls._launch(argv, pass_fds))
+    async def launch(
+        cls, argv: Sequence[str], *, pass_fds: Sequence[int] = (), env: Mapping[str, str] | None = None
+    ) -> Self:
+        """The environment is empty unless given, because a launcher's own stays readable in /proc."""
+        launching = asyncio.create_task(cls._launch(argv, pass_fds, env or {}))
         try:
             return await run_to_completion(launching)
         except asyncio.CancelledError:
@@ -28,18 +31,17 @@ class ChildChannel:
             raise
 
     @classmethod
-    async def _launch(cls, argv: Sequence[str], pass_fds: Sequence[int]) -> Self:
+    async def _launch(cls, argv: Sequence[str], pass_fds: Sequence[int], env: Mapping[str, str]) -> Self:
         ours, theirs = socket.socketpair()
         with theirs:
             reader, writer = await asyncio.open_connection(sock=ours, limit=1 << 20)
             try:
-                # The environment is empty because a launcher's own stays readable in /proc.
                 child = await asyncio.create_subprocess_exec(
                     *argv,
                     stdin=theirs.fileno(),
                     stdout=theirs.fileno(),
                     stderr=theirs.fileno(),
-                    env={},
+                    env=env,
                     cwd="/",
                     pass_fds=pass_fds,
                     start_new_session=True,

@@ -196,3 +196,27 @@ def test_naming_a_back_end_imports_no_sdk():
         "import sys; from agent.sandboxes import DaytonaSandbox as D; D(); sys.exit('daytona' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+async def test_a_new_disk_starts_from_a_base_that_it_cannot_change(sandbox, tmp_path):
+    await sh(sandbox, "echo built > file; echo built > ~/file")
+    await sandbox.stop()
+    base = tmp_path / "box/sayso-disk"
+    async with BubblewrapSandbox(tmp_path / "second", base=base) as second:
+        assert await sh(second, "cat file ~/file; echo changed > file; rm ~/file") == "built\nbuilt"
+        await second.stop()
+        again = BubblewrapSandbox(tmp_path / "second")
+        await again.start()
+        assert await sh(again, "cat file; ls ~") == "changed"
+        await again.stop()
+        assert [(base / folder / "file").read_text() for folder in ("workspace", "home")] == ["built\n"] * 2
+        await sandbox.destroy()
+        assert not await second.exists()
+
+
+async def test_path_in_a_variable_is_the_sandboxs_whole_default(sandbox):
+    default = await sh(sandbox, "echo $PATH")
+    async with BubblewrapSandbox(env={"PATH": "/opt/x/bin:$PATH"}) as other:
+        assert await sh(other, "echo $PATH; python -c 'print(1)'") == f"/opt/x/bin:{default}\n1"
+        other.variables = {"PATH": "/first:${PATH}"}
+        assert await sh(other, "echo $PATH") == f"/first:/opt/x/bin:{default}"
