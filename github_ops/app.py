@@ -144,6 +144,10 @@ class GitHubApp:
             source=self._read_tokens,
         )
 
+    def anonymous(self, repo: str) -> Token:
+        """No credential at all, with which git can fetch a public repository."""
+        return Token(repo, Operation.READ_CONTENTS, self._git_url(check_repo(repo)), self.api, "")
+
     async def identity(self) -> AppIdentity:
         """Asked of GitHub once, then remembered."""
         if self._identity is None:

@@ -53,6 +53,17 @@ class MissingPermission(GitHubError):
         self.permission = permission
 
 
+class WorkflowsRefused(MissingPermission):
+    """GitHub wants the `workflows` permission for a push."""
+
+    def __init__(self, repo: str) -> None:
+        super().__init__(repo, "workflows", "write")
+        self.args = (
+            "GitHub took this push for a change to a workflow. If it changes none, the base's have changed "
+            f"since: publish again, which merges the base first. Otherwise: {self}",
+        )
+
+
 class NotFound(GitHubError):
     """The pull request, comment or other thing asked for is not there."""
 

@@ -141,10 +141,11 @@ class Token:
 
     def git_config(self) -> dict[str, str]:
         """Settings that let git use the token. They must reach git by its environment alone."""
-        return {f"http.{self.git_url}.extraHeader": f"Authorization: Basic {self._basic()}"}
+        header = f"Authorization: Basic {self._basic()}"
+        return {f"http.{self.git_url}.extraHeader": header} if self.secret else {}
 
     def scrub(self, text: str) -> str:
-        return text.replace(self.secret, "[token]").replace(self._basic(), "[token]")
+        return text.replace(self.secret, "[token]").replace(self._basic(), "[token]") if self.secret else text
 
     def _basic(self) -> str:
         return base64.b64encode(f"x-access-token:{self.secret}".encode()).decode()

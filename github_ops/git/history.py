@@ -74,6 +74,14 @@ class History:
             )
         return done.stdout.decode().strip()
 
+    async def message(self, text: str, trailers: Sequence[str] = ()) -> str:
+        """A commit message as `git commit --message --trailer` would store it."""
+        tidy = await self._git.text("stripspace", stdin=_storable(text).encode())
+        if not trailers:
+            return tidy
+        options = ["--no-divider", *(f"--trailer={_storable(trailer)}" for trailer in trailers)]
+        return await self._git.text("interpret-trailers", *options, stdin=f"{tidy}\n".encode())
+
     async def merge(self, tree: str, parents: Sequence[str], incoming: str) -> MergedTree:
         """Merges the commit `incoming` into a tree that builds on `parents`."""
         return await self._merge(await self._scaffold(tree, parents), incoming)

@@ -2,16 +2,18 @@
 
 import asyncio
 import secrets
+import time
 from pathlib import Path
 
 from github_ops import retries
 from github_ops.errors import GitError, HistoryLost
 from github_ops.git import folders, remote
 from github_ops.git.command import Git, make_bare
-from github_ops.names import check_object_id
+from github_ops.names import check_branch, check_object_id
 from github_ops.tokens import Token
 
 FETCH_TIMEOUT = 1800.0
+MOST_TAGS = 1000
 _MOST_PACKS = 24
 # Objects arrive as whole packs, never one by one, so a commit that is here has its history here.
 # They are readable by all because a sandbox that mounts them runs as another user.
@@ -27,6 +29,7 @@ class Mirror:
         self._git = Git(path)
         self._lock_file = path.with_suffix(".lock")
         self._queue = asyncio.Lock()  # so that only one task of this process polls the lock file
+        self._refs_fetched_at = float("-inf")
 
     async def open(self) -> str:
         """Makes it if need be. Returns an id that changes whenever it is made anew."""
@@ -50,6 +53,37 @@ class Mirror:
                 await retries.after_outages()(self._fetch, token, wanted, lock)
                 if packs >= _MOST_PACKS:
                     await self._git.run("repack", "-dqn", "--geometric=2", config=_CONFIG, keep_open=[lock])
+
+    async def fetch_refs(self, token: Token, default_branch: str) -> None:
+        """Gets all tags and the default branch. Callers that wait together share one fetch."""
+        branch, asked_at = check_branch(default_branch), time.monotonic()
+        await self.open()
+        async with self._queue, folders.locked(self._lock_file) as lock:
+            if self._refs_fetched_at > asked_at:
+                return
+            began_at = time.monotonic()
+            await asyncio.to_thread(self._sweep)
+            refspecs = ["--prune", "+refs/tags/*:refs/tags/*", f"+refs/heads/{branch}:refs/default/{branch}"]
+            await retries.after_outages()(self._fetch, token, refspecs, lock)
+            self._refs_fetched_at = began_at
+
+    async def refs(self, besides: str) -> dict[bytes, str]:
+        """Ids by their names in a clone: the newest tags, and the default branch unless it is `besides`."""
+        shape = "--format=%(objectname) %(objecttype)%(*objecttype) %(refname)"
+        listed = await self._git.run(
+            "for-each-ref", "--sort=-creatordate", shape, "refs/tags", "refs/default"
+        )
+        tags: dict[bytes, str] = {}
+        branches: dict[bytes, str] = {}
+        for target, kind, name in (line.split(b" ", 2) for line in listed.stdout.splitlines()):
+            if (branch := name.removeprefix(b"refs/default/")) == name:
+                if kind.endswith(b"commit") and len(tags) < MOST_TAGS:
+                    tags[name] = target.decode()
+            elif branch != besides.encode():
+                branches[b"refs/heads/" + branch] = branches[b"refs/remotes/origin/" + branch] = (
+                    target.decode()
+                )
+        return branches | tags
 
     async def is_empty_upstream(self, token: Token) -> bool:
         return not await remote.refs(token, "--heads")
@@ -96,7 +130,7 @@ class Mirror:
 
     def _sweep(self) -> int:
         """Clears what a killed git left, and counts the packs. A live git would still hold the lock."""
-        for pattern in ("*.lock", "refs/pins/*.lock", "objects/pack/*tmp*", "objects/pack/*.keep"):
+        for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/*tmp*", "objects/pack/*.keep"):
             for leftover in self.path.glob(pattern):
                 leftover.unlink(missing_ok=True)
         return len(list(self.objects.glob("pack/*.pack")))

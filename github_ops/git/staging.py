@@ -126,15 +126,22 @@ class Staging:
 
     async def in_lfs(self, tree: str, entries: Sequence[Entry]) -> set[str]:
         """Those of the paths that the attributes in `tree` give to Git LFS."""
+        return {path for path, name in (await self.filters(tree, entries)).items() if name == "lfs"}
+
+    async def filters(self, tree: str, entries: Sequence[Entry]) -> dict[str, str]:
+        """The filter that the attributes in `tree` name, for each of the paths that has one."""
         async with self._index_of(tree) as env:
             paths = b"".join(entry.raw_path + b"\0" for entry in entries)
             done = await self.git.run(
                 "check-attr", "--cached", "-z", "--stdin", "filter", stdin=paths, env=env
             )
         fields = done.stdout.split(b"\0")[:-1]
-        return {
-            diffs.readable(p) for p, value in zip(fields[::3], fields[2::3], strict=True) if value == b"lfs"
-        }
+        named = zip(map(diffs.readable, fields[::3]), map(diffs.readable, fields[2::3]), strict=True)
+        return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
+
+    async def paths(self, commit: str) -> list[str]:
+        done = await self.git.run("ls-tree", "-r", "-z", "--name-only", check_object_id(commit))
+        return diffs.readable(done.stdout).split("\0")[:-1]
 
     async def read(self, commit: str, paths: Sequence[str], max_bytes: int) -> tuple[str, bytes] | None:
         """The first of `paths` that is a file, in any case of letters, and its first `max_bytes`.

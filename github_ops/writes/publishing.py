@@ -8,7 +8,6 @@ from github_ops.errors import (
     BranchMoved,
     GitError,
     GitHubError,
-    MissingPermission,
     NoSuchBase,
     ProtectedBranch,
     PullRequestExists,
@@ -19,6 +18,7 @@ from github_ops.errors import (
     SignatureRequired,
     Unavailable,
     Uncertain,
+    WorkflowsRefused,
 )
 from github_ops.git import remote
 from github_ops.git.history import History
@@ -129,7 +129,7 @@ def _rejection(repo: str, branch: str, said: str) -> GitHubError:
             f"branch, or set another `branch_prefix` for the repository. {quoted}"
         )
     if "to create or update workflow" in lowered:
-        return MissingPermission(repo, "workflows", "write")
+        return WorkflowsRefused(repo)
     if re.search(r"push protection|contain secrets", lowered):
         return SecretDetected(
             f"GitHub's push protection found a secret in the commits. Take it out and publish again. {quoted}"

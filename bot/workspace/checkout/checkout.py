@@ -2,22 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import webencodings
 
 from agent.sandboxes.base import Sandbox
-from bot.workspace.checkout import merges
+from bot.workspace.checkout import guides, merges
 from bot.workspace.checkout.host import Host
 from bot.workspace.checkout.proposals import Draft, propose
 from bot.workspace.checkout.results import Limits, Merged, Proposal, Saved
 from bot.workspace.checkout.state import Checkpoint, Lineage, Plan
+from bot.workspace.checkout.submodules import RequireAccess, Submodule, Submodules
 from bot.workspace.checkout.worktree import Worktree
 from github_ops import BundleLimits, Changes, GitHubApp, Person, Repositories, Staging
 from github_ops.names import check_branch
 
 MAX_TEXT = 32_000
-INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
 TEMPLATES = tuple(
     f"{folder}pull_request_template{ending}"
     for folder in (".github/", "", "docs/")
@@ -54,6 +55,7 @@ class Checkout:
         limits: BundleLimits | None = None,
     ) -> None:
         self._host = Host(app, repositories.staging(repo, thread), repo)
+        self._staging_of = partial(repositories.staging, thread=thread)
         self._mounted_at = mounted_at
         self._limits = limits or BundleLimits()
 
@@ -71,7 +73,18 @@ class Checkout:
 
     async def build(self, sandbox: Sandbox, state: Checkpoint) -> None:
         """Makes the working tree afresh at the base commit, with history. Run `setup`, then `restore`."""
+        await self._host.load(state)
+        await self._host.fetch_refs()
         await self._worktree(sandbox, state).build()
+
+    async def submodules(
+        self, sandbox: Sandbox, state: Checkpoint, require_access: RequireAccess
+    ) -> list[Submodule]:
+        """Fills or updates the folders of the base's submodules. Call it after `build`, and after a merge."""
+        await self._host.load(state)
+        worktree = self._worktree(sandbox, state)
+        submodules = Submodules(self._host.app, self._staging_of, worktree, require_access)
+        return await submodules.check_out(self._host.repo, state.lineage.baseline)
 
     async def restore(self, sandbox: Sandbox, state: Checkpoint) -> None:
         """Puts the saved edits over a working tree that was just built."""
@@ -82,21 +95,24 @@ class Checkout:
         await self._worktree(sandbox, state).align()
 
     async def checkpoint(self, sandbox: Sandbox, state: Checkpoint) -> Saved:
-        """Snapshots the working tree: all files but new ones that git ignores."""
-        tree, warnings = await self._worktree(sandbox, state).snapshot()
-        if tree == state.lineage.tree:
-            return Saved(None, warnings)
-        return Saved(await self._host.save(replace(state.lineage, tree=tree)), warnings)
+        """Snapshots the working tree as `git add --all` would, less generated folders."""
+        snapshot = await self._worktree(sandbox, state).snapshot()
+        lineage = replace(state.lineage, tree=snapshot.tree, generated=snapshot.generated)
+        if lineage.tree != state.lineage.tree:
+            return Saved(await self._host.save(lineage), snapshot.warnings)
+        return Saved(None if lineage == state.lineage else replace(state, lineage=lineage), snapshot.warnings)
 
     async def unpublished(self, state: Checkpoint, leave_out: Callable[[str], bool] | None = None) -> Changes:
-        """The edits and unpushed commits that GitHub lacks. False when there are none."""
+        """What a publish would show. False when GitHub has all of the work, though a merge may be pending."""
         lineage = state.lineage
         if lineage.parents == (lineage.remote or lineage.base_commit,) and lineage.tree == lineage.baseline:
             return Changes()
         await self._host.load(state)
         origin = await merges.published_tree(self._host, lineage, lineage.remote)
         tree, _ = await self._host.leaving_out(lineage, leave_out)
-        return await self._host.staging.changes(origin, tree)
+        if tree == origin:
+            return Changes()
+        return await self._host.staging.changes(lineage.remote or lineage.base_commit, tree)
 
     async def absorb(self, state: Checkpoint) -> Merged:
         """Takes in whatever happened to the branch on GitHub. Call it before `propose`."""
@@ -104,6 +120,7 @@ class Checkout:
 
     async def sync(self, state: Checkpoint) -> Merged:
         """Takes in the branch, then the base. The next commit will be a real merge if it has to be."""
+        await self._host.fetch_refs()
         return await merges.absorb(self._host, state, with_base=True)
 
     async def restart(self, state: Checkpoint, branch: str, base: str | None = None) -> Merged:
@@ -124,14 +141,16 @@ class Checkout:
         leave_out: Callable[[str], bool] | None = None,
         signing_key: str | Path | None = None,
         limits: Limits | None = None,
+        trailers: Sequence[str] = (),
     ) -> Proposal:
         """Fixes the commit and describes its push. Raises `NothingToPublish` or `Unpublishable`.
 
         `leave_out` is asked about each new file. `signing_key` is the path of an SSH private key.
+        `trailers`, such as "Requested-by: Sam", join any that the message ends with.
         See `Plan.needs_commit` and `Plan.needs_push` for the steps that remain; it may be neither.
         """
         key = str(Path(signing_key).expanduser().absolute()) if signing_key else None
-        draft = Draft(message, author, committer, key, leave_out)
+        draft = Draft(message, author, committer, key, leave_out, tuple(trailers))
         return await propose(self._host, state, draft, limits or Limits())
 
     async def stage(self, plan: Plan, bundle: bytes) -> Staging:
@@ -153,7 +172,12 @@ class Checkout:
 
     async def instructions(self, state: Checkpoint) -> tuple[str, str] | None:
         """The name and text of the repository's AGENTS.md or CLAUDE.md."""
-        return await self.read(state, INSTRUCTIONS)
+        return await self.read(state, guides.ROOT_GUIDES)
+
+    async def folder_guides(self, state: Checkpoint) -> list[str]:
+        """The paths of the AGENTS.md or CLAUDE.md files below the root, for `read`. Outermost first."""
+        await self._host.load(state)
+        return guides.folder_guides(await self._host.staging.paths(state.lineage.base_commit))
 
     async def pull_request_template(self, state: Checkpoint) -> str | None:
         found = await self.read(state, TEMPLATES)

@@ -7,6 +7,7 @@ from bot.workspace.checkout.state import CheckoutError, Checkpoint, Lineage
 from github_ops import (
     EmptyRepository,
     GitHubApp,
+    GitHubError,
     History,
     HistoryLost,
     NoSuchBase,
@@ -42,6 +43,12 @@ class Host:
             raise EmptyRepository(self.repo) if empty else NoSuchBase(self.repo, base)
         await mirror.fetch(token, base_head, *filter(None, [branch_head]))
         return base_head, branch_head
+
+    async def fetch_refs(self) -> None:
+        """Brings the mirror's tags and default branch up to date. The work can go on without that."""
+        with suppress(GitHubError):
+            token = await self.app.read_token(self.repo, Operation.READ_CONTENTS)
+            await self.staging.mirror.fetch_refs(token, (await token.get())["default_branch"])
 
     async def load(self, state: Checkpoint) -> None:
         lineage = state.lineage

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from bot.workspace.checkout.host import Host
+from bot.workspace.checkout.proposals import WORKFLOWS
 from bot.workspace.checkout.results import Merged
 from bot.workspace.checkout.state import Checkpoint, Lineage
 from github_ops import CommitSummary
@@ -21,7 +22,7 @@ async def absorb(host: Host, state: Checkpoint, *, with_base: bool) -> Merged:
     if base_rewritten and lineage.published is None:
         # Building on the old base would bring back the commits that someone took out of it.
         lineage = await _transplant(host, lineage, base_head)
-    elif with_base:
+    elif with_base or await _has_old_workflows(host, lineage, base_head):
         lineage = await _merge(host, lineage, base_head)
     if base_rewritten or lineage.parents != before.parents:
         fork = await host.history.fork_point(base_head, lineage.parents)
@@ -51,6 +52,14 @@ async def published_tree(host: Host, lineage: Lineage, pushed: str | None) -> st
     if pushed is None or await host.history.is_ancestor(lineage.base_commit, pushed):
         return tree
     return (await host.history.merge(tree, [pushed], lineage.base_commit)).tree
+
+
+async def _has_old_workflows(host: Host, lineage: Lineage, base_head: str) -> bool:
+    """GitHub takes a new branch with workflows that the base has since changed for a change to them."""
+    if lineage.remote or lineage.base_commit == base_head:
+        return False
+    changed = await host.staging.entries(lineage.base_commit, base_head)
+    return any(entry.path.startswith(WORKFLOWS) for entry in changed)
 
 
 async def _take_branch(host: Host, lineage: Lineage, head: str | None) -> tuple[Lineage, Happened]:

@@ -12,6 +12,7 @@ from github_ops import AddedLine, Changes, CommitSummary, Operation, Person, Too
 
 WORKFLOWS = ".github/workflows/"
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+_GENERATED = "Left out as generated: {}. To include one, list it in .gitignore after a `!`."
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Draft:
     committer: Person
     signing_key: str | None
     leave_out: Callable[[str], bool] | None
+    trailers: tuple[str, ...] = ()
 
 
 async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -> Proposal:
@@ -28,13 +30,17 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
     lineage, staging = state.lineage, host.staging
     tree, left_out = await host.leaving_out(lineage, draft.leave_out)
     edits = await staging.entries(lineage.baseline, tree)
-    await refusals.check_edits(staging, lineage.baseline, tree, edits, limits)
+    await refusals.check_edits(staging, edits, limits)
+    cautions = await refusals.check_filters(staging, lineage.baseline, tree, edits)
+    if lineage.generated:
+        cautions.insert(0, _GENERATED.format(refusals.listed(lineage.generated)))
     new = await _commit(host, lineage, tree, draft)
 
     start = lineage.remote if lineage.remote not in (None, new) else None
     changes = await staging.changes(start or lineage.base_commit, new)
     if not changes and start is None:
-        aside = f" Left out: {refusals.listed(left_out)}." if left_out else ""
+        omitted = (*left_out, *lineage.generated)
+        aside = f" Left out: {refusals.listed(omitted)}." if omitted else ""
         raise NothingToPublish(f"There is nothing to publish: no file differs from `{lineage.base}`.{aside}")
     try:
         diff = await staging.patch(start or lineage.base_commit, new, limits.diff_bytes)
@@ -68,6 +74,7 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
         added_lines=added_lines,
         left_out=left_out,
         resolved=lineage.conflicts,
+        cautions=tuple(cautions),
     )
 
 
@@ -76,8 +83,9 @@ async def _commit(host: Host, lineage: Lineage, tree: str, draft: Draft) -> str:
         return lineage.head
     if not draft.message.strip("\0 \t\r\n"):
         raise Unpublishable("The commit has no message. Say in a line what the change does.")
+    message = await host.history.message(draft.message, draft.trailers)
     return await host.history.commit(
-        tree, lineage.parents, draft.message, draft.author, draft.committer, draft.signing_key
+        tree, lineage.parents, message, draft.author, draft.committer, draft.signing_key
     )
 
 

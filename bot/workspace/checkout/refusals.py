@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from bot.workspace.checkout.results import MIB, Limits, Unpublishable
 from github_ops import AddedLine, Changes, Staging
@@ -11,10 +12,11 @@ MOST_NAMED = 10
 # Characters that rewrite a terminal or reverse a line, and so make one name look like another.
 _DISGUISE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MARKER = re.compile(r"(<{7}|>{7})(\s|$)")
+_ENCRYPTING = re.compile(r"crypt|sops|secret|vault|strongbox|gpg|\bage\b", re.IGNORECASE)
 _SHRINK = "Delete generated files or add them to .gitignore, or publish in parts."
 
 
-async def check_edits(staging: Staging, old: str, new: str, edits: Sequence[Entry], limits: Limits) -> None:
+async def check_edits(staging: Staging, edits: Sequence[Entry], limits: Limits) -> None:
     if not edits:
         return
     if len(edits) > limits.files:
@@ -38,10 +40,31 @@ async def check_edits(staging: Staging, old: str, new: str, edits: Sequence[Entr
     if (total := sum(sizes.values())) > limits.total_bytes:
         over = f"The changed files hold {_size(total)}, and the limit is {_size(limits.total_bytes)}."
         _refuse(largest[:3], f"{over} The largest: {{}}. {_SHRINK}")
-    in_lfs = await staging.in_lfs(old, edits)
+
+
+async def check_filters(staging: Staging, old: str, new: str, edits: Sequence[Entry]) -> list[str]:
+    """No filter is ever run. Refuses what that would break or expose, and returns cautions on the rest."""
+    if not edits:
+        return []
+    filters = set((await staging.filters(old, edits)).items())
     if any(entry.path.endswith(".gitattributes") for entry in edits):
-        in_lfs |= await staging.in_lfs(new, edits)
-    _refuse(sorted(in_lfs), "Sayso cannot publish changes to Git LFS files: {}. Put them back as they were.")
+        filters |= set((await staging.filters(new, edits)).items())
+    _refuse(
+        sorted(path for path, name in filters if name == "lfs"),
+        "Sayso cannot publish changes to Git LFS files: {}. Put them back as they were.",
+    )
+    written = {entry.path for entry in edits if entry.new_mode}
+    filtered = sorted((name, path) for path, name in filters if path in written)
+    _refuse(
+        (path for name, path in filtered if _ENCRYPTING.search(name)),
+        "The repository encrypts these files with a git filter, which Sayso never runs, so they would be "
+        "published in clear: {}. Put them back as they were.",
+    )
+    return [
+        f"Committed without the git filter {listed([name])}, which Sayso never runs: "
+        f"{listed([path for _, path in group])}."
+        for name, group in groupby(filtered, key=lambda each: each[0])
+    ]
 
 
 def check_markers(lines: Iterable[AddedLine], commit: str, conflicts: Sequence[str]) -> None:

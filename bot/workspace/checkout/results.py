@@ -53,6 +53,7 @@ class Proposal:
     added_lines:  the lines that those commits add, even if a later one removes them.
     left_out:     new files that stay in the workspace and out of the commit.
     resolved:     the paths that were in conflict, and deserve a closer look.
+    cautions:     sentences on where the commit differs from what `git add` in a normal clone would make.
     """
 
     plan: Plan
@@ -65,6 +66,7 @@ class Proposal:
     added_lines: tuple[AddedLine, ...] = field(repr=False)
     left_out: tuple[str, ...]
     resolved: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
 
 
 class NeedsRebuild(CheckoutError):

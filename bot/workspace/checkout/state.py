@@ -24,6 +24,7 @@ class Lineage:
     published:   the same, but still known after the branch was deleted.
     conflicts:   the paths that a merge left in conflict since the last commit.
     epoch:       counts the times that the host changed `tree`, so that a sandbox can tell it is behind.
+    generated:   what the last snapshot left out although git does not ignore it, such as `venv/`.
     """
 
     repo: str
@@ -37,6 +38,7 @@ class Lineage:
     published: str | None = None
     conflicts: tuple[str, ...] = ()
     epoch: int = 0
+    generated: tuple[str, ...] = ()
 
     @property
     def head(self) -> str:
@@ -54,11 +56,15 @@ class Lineage:
             raise CheckoutError("The workspace took in other commits after this was proposed. Publish again.")
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "parents": list(self.parents), "conflicts": list(self.conflicts)}
+        data = {
+            name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
+        }
+        return {name: value for name, value in data.items() if value or name != "generated"}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "parents": tuple(data["parents"]), "conflicts": tuple(data["conflicts"])})
+        lists = {name: tuple(data.get(name, ())) for name in ("parents", "conflicts", "generated")}
+        return cls(**{**data, **lists})
 
 
 @dataclass(frozen=True)

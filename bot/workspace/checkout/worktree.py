@@ -4,6 +4,7 @@ import asyncio
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
@@ -13,11 +14,20 @@ from bot.workspace.checkout.host import Host
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.checkout.results import NeedsRebuild
 from bot.workspace.checkout.state import CheckoutError, Checkpoint
-from github_ops import BadBundle, BundleLimits, TooLarge
+from github_ops import BadBundle, BundleLimits, Staging, TooLarge
+from github_ops.git import bundles
 
-SCRIPT = files(__package__).joinpath("worktree.sh").read_text()
+# Without its comments and indents, since it goes with every call.
+SCRIPT = "".join(
+    line.lstrip(" ")
+    for name in ("worktree.sh", "scan.sh")
+    for line in files(__package__).joinpath(name).read_text().splitlines(keepends=True)
+    if not line.lstrip().startswith("#")
+)
 TIMEOUT = 600.0
 UPLOAD_PIECE = 16 * 1024 * 1024
+MOST_GENERATED = 50
+_TOO_MUCH = 3  # scan.sh's exit code
 
 _OBJECT_ID = re.compile(r"^[0-9a-f]{40}$", re.MULTILINE)
 _WARNINGS = (
@@ -32,7 +42,29 @@ _WARNINGS = (
         "Not saved or published, because it cannot be read: {}. Check its permissions.",
     ),
     (r"error: invalid path '(.+)'", "Not saved or published, because git forbids the name: {}. Rename it."),
+    (
+        r"misencoded (.+)",
+        "Not saved or published, because it is not in the `working-tree-encoding` that .gitattributes "
+        "gives it: {}. Convert it.",
+    ),
 )
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """`generated` are the folders and files that were left out though git does not ignore them."""
+
+    tree: str
+    warnings: tuple[str, ...]
+    generated: tuple[str, ...]
+
+
+class _TooMuch(CheckoutError):
+    def __init__(self, limit: TooLarge, heaviest: Sequence[str]) -> None:
+        super().__init__(
+            f"The workspace could not be saved. {limit} Most of it is in {listed(heaviest)}. "
+            "Delete generated files or add them to .gitignore."
+        )
 
 
 class Worktree:
@@ -56,10 +88,12 @@ class Worktree:
             "BASELINE": lineage.baseline,
             "TREE": lineage.tree,
             "EPOCH": f"{lineage.epoch:09d}",
+            "MOST_FILES": str(limits.files),
+            "MOST_BYTES": str(limits.bytes),
         }
 
     async def build(self) -> None:
-        await self._supply(self._lineage.objects)
+        await self._supply_with_refs()
         await self._call("build")
 
     async def restore(self) -> None:
@@ -69,7 +103,7 @@ class Worktree:
             await self.align()
 
     async def align(self) -> None:
-        await self._supply(self._lineage.objects)
+        await self._supply_with_refs()
         position, _ = await self._call("catch_up")
         if position == "unbuilt":
             raise NeedsRebuild("The sandbox's copy of the repository is missing or stale. Build it again.")
@@ -77,10 +111,18 @@ class Worktree:
             await self._carry_edits(_object_id(position.removeprefix("behind ")))
         await self._call("settle", *self._lineage.parents)
 
-    async def snapshot(self) -> tuple[str, tuple[str, ...]]:
-        """The tree of the files, which the host then holds, and warnings on what it leaves out."""
+    async def put_submodule(self, path: str, staging: Staging, tree: str) -> None:
+        """Writes `tree`, which `staging` holds, into the submodule's folder."""
+        if tree not in _OBJECT_ID.findall((await self._call("probe", tree))[0]):
+            await self._send(staging, [tree], [])
+        await self._call("put_submodule", path, tree)
+
+    async def snapshot(self) -> Snapshot:
+        """The tree of the files, which the host then holds, and what it leaves out."""
         try:
             answer, remarks = await self._call("snapshot")
+        except _TooMuch:
+            raise
         except CheckoutError:  # the repository for snapshots was damaged, and it can be made again
             await self._call("start_over")
             answer = "stale"
@@ -90,7 +132,7 @@ class Worktree:
         tree = _object_id(answer)
         if tree != self._lineage.tree:
             await self._receive(tree)
-        return tree, _warnings(remarks)
+        return Snapshot(tree, _warnings(remarks), _generated(remarks))
 
     async def _carry_edits(self, seen: str) -> None:
         """Moves files that were last seen as `seen` to the stored tree, with the edits made since."""
@@ -108,12 +150,7 @@ class Worktree:
             await self._host.load(self._state)
             await self._host.staging.receive(bundle, trees, self._lineage.baseline, self._limits)
         except TooLarge as error:
-            heaviest, _ = await self._call("heaviest")
-            raise CheckoutError(
-                f"The workspace could not be saved. {error} "
-                f"Most of it is in {listed(heaviest.splitlines())}. "
-                "Delete generated files or add them to .gitignore."
-            ) from None
+            raise _TooMuch(error, (await self._call("heaviest"))[0].splitlines()) from None
         except BadBundle as error:
             raise CheckoutError(f"The workspace could not be saved. {error}") from None
 
@@ -128,15 +165,24 @@ class Worktree:
                 raise
         raise TooLarge(f"The changed files hold more than {self._limits.bytes:,} bytes, which is the limit.")
 
-    async def _supply(self, objects: Sequence[str]) -> None:
-        """Sends the sandbox those of `objects` that it lacks, with their history."""
+    async def _supply_with_refs(self) -> None:
+        await self._host.load(self._state)
+        refs = await self._host.staging.mirror.refs(besides=self._lineage.base)
+        await self._supply(self._lineage.objects, list(dict.fromkeys(refs.values())))
+        if refs:
+            listing = b"".join(b"%s %s\n" % (target.encode(), name) for name, target in refs.items())
+            await self._sandbox.upload(f"{self._folder}/refs", listing)
+
+    async def _supply(self, objects: Sequence[str], tips: Sequence[str] = ()) -> None:
+        """Sends the sandbox those of `objects` and `tips` that it lacks, with their history."""
         await self._host.load(self._state)  # first, since it may fill the mirror that the sandbox sees
-        present = _OBJECT_ID.findall((await self._call("probe", *objects))[0])
-        wanted = [name for name in objects if name not in present]
-        if not wanted:
-            return
-        unknown = await self._host.staging.missing(present)
-        async with self._host.staging.pack(wanted, [n for n in present if n not in unknown]) as paths:
+        present = set(_OBJECT_ID.findall((await self._call("probe", *objects, *tips))[0]))
+        if wanted := [name for name in (*objects, *tips) if name not in present]:
+            known = present.difference(await self._host.staging.missing(present))
+            await self._send(self._host.staging, wanted, sorted(known))
+
+    async def _send(self, staging: Staging, wanted: Sequence[str], known: Sequence[str]) -> None:
+        async with staging.pack(wanted, known) as paths:
             for path in paths:
                 await self._upload(path)
         await self._call("install", *(path.name for path in paths))
@@ -155,6 +201,9 @@ class Worktree:
             raise CheckoutError(f"Git took over {TIMEOUT:.0f} seconds in the sandbox. Delete any huge files.")
         if done.exit_code == 127 and not remarks:
             raise CheckoutError("The sandbox has no git. Install it in the sandbox's image or on its host.")
+        if done.exit_code == _TOO_MUCH and (over := re.search(r"^too many (\w+)\n", remarks, re.MULTILINE)):
+            limit = bundles.too_many_files if over[1] == "files" else bundles.too_many_bytes
+            raise _TooMuch(limit(self._limits), remarks[over.end() :].splitlines())
         if done.exit_code:
             raise CheckoutError(f"Git failed in the sandbox: {remarks.strip()[-500:]}")
         return done.stdout.decode(errors="backslashreplace").strip(), remarks
@@ -169,3 +218,9 @@ def _object_id(answer: str) -> str:
 def _warnings(remarks: str) -> tuple[str, ...]:
     found = ((re.findall(f"^{pattern}$", remarks, re.MULTILINE), sentence) for pattern, sentence in _WARNINGS)
     return tuple(sentence.format(listed(sorted(set(paths)))) for paths, sentence in found if paths)
+
+
+def _generated(remarks: str) -> tuple[str, ...]:
+    """Caches last, since there can be one in every folder."""
+    paths = re.findall(r"^generated (.{1,300})$", remarks, re.MULTILINE)
+    return tuple(sorted(paths, key=lambda path: "cache" in path)[:MOST_GENERATED])

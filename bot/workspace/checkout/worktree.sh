@@ -1,10 +1,12 @@
-# Git inside the sandbox. worktree.py sends this text, followed by a call to one function.
+# Git inside the sandbox. worktree.py sends this text and scan.sh, followed by a call to one function.
 #
 # The repository in the working tree is the agent's to break, so git is never run in it. Snapshots use a
 # second one under $STATE, whose objects the agent's borrows. Beside it:
 #   journal  "epoch tree" for each tree that the files have been at since the host last wrote them
 #   writing  the arguments of a write that has not finished
 #   built    the base commit, from `build` until the checkpoint is restored
+#   refs     the tags and the default branch, for the agent's repository
+#   modules  an index for each submodule that is checked out
 # The epoch is also kept in .git/sayso-epoch, in case all of that is deleted.
 
 set -euo pipefail
@@ -14,12 +16,11 @@ export HOME=$STATE XDG_CONFIG_HOME=$STATE
 
 EMPTY_TREE=4b825dc642cb6eb9a060e54bf8d69288fbee4904
 
-# Files hold exactly the bytes of their blobs, and tools' caches are no part of the work.
+# A repository's attributes apply, as in any clone, but for its filters.
 make_repository() {
     mkdir -p "$1"/{objects/info,objects/pack,refs/heads,info}
-    echo '* -text -filter -ident !eol !working-tree-encoding' >"$1/info/attributes"
-    [[ -e $1/info/exclude ]] || printf '%s\n' __pycache__/ .pytest_cache/ .mypy_cache/ .ruff_cache/ \
-        .hypothesis/ .tox/ .venv/ '*.egg-info/' node_modules/ >"$1/info/exclude"
+    echo '* -filter' >"$1/info/attributes"
+    [[ -e $1/info/exclude ]] || printf '%s\n' "${GENERATED[@]}" >"$1/info/exclude"
     echo "$2" >"$1/objects/info/alternates"
 }
 
@@ -27,7 +28,8 @@ make_repository() {
 probe() {
     command -v git >/dev/null || exit 127
     make_repository "$GIT_DIR" "$MOUNTED_AT"
-    printf '[checkout]\nworkers = 0\n[pack]\ncompression = 1\n' >"$GIT_DIR/config"
+    printf '%s\n' '[core]' 'safecrlf = false' 'quotePath = false' '[checkout]' 'workers = 0' \
+        '[pack]' 'compression = 1' >"$GIT_DIR/config"
     echo 'ref: refs/heads/unborn' >"$GIT_DIR/HEAD"
     rm -rf "$STATE/incoming" "$GIT_INDEX_FILE.lock"
     { printf '%s\n' "$@"; cat "$GIT_DIR/base" 2>/dev/null || true; } |
@@ -53,9 +55,10 @@ build() {
         find . -mindepth 1 -delete
     fi
     echo "$BASE_COMMIT" >"$STATE/built"
-    rm -f "$STATE/journal" "$STATE/writing" "$GIT_INDEX_FILE"
+    rm -rf "$STATE/journal" "$STATE/writing" "$STATE/modules" "$GIT_INDEX_FILE"
     git read-tree --reset -u "$BASE_COMMIT"
     point_head "$BASE_COMMIT"
+    echo "$BASE_COMMIT" >.git/sayso-baseline
     echo - >.git/sayso-epoch # sorts before every epoch
     : >"$STATE/journal"
 }
@@ -76,6 +79,7 @@ write() {
                 done | git update-index -z --index-info
             git read-tree --reset -u $EMPTY_TREE
         )
+        git diff-tree -r --quiet "$from" "$to" -- '*.gitattributes' || apply_attributes "$from" "$to"
         git read-tree --reset "$to"
         git diff-tree -r -z --no-renames --name-only --diff-filter=d "$from" "$to" |
             git checkout-index --force --index -z --stdin
@@ -84,6 +88,23 @@ write() {
     { echo "$epoch" >.git/sayso-epoch; } 2>/dev/null || true
     rm -f "$STATE/built" "$STATE/writing"
 }
+
+# Writes the second tree's .gitattributes files, then each file that they convert otherwise than the first's.
+# Left as it was, such a file would pass for an edit.
+apply_attributes() (
+    GIT_INDEX_FILE=$GIT_DIR/attributes
+    rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.lock"
+    for tree in "$1" "$2"; do
+        git read-tree "$tree"
+        git ls-tree -r --name-only "$2" |
+            git check-attr --cached --stdin text eol crlf ident working-tree-encoding >"$GIT_INDEX_FILE.$tree"
+    done
+    git ls-files -z -- '*.gitattributes' | git checkout-index --force -z --stdin
+    paste "$GIT_INDEX_FILE.$1" "$GIT_INDEX_FILE.$2" |
+        awk -F '\t' '$1 != $2 { sub(/: [a-z-]+: [^ ]*$/, "", $2); if (!seen[$2]++) print $2 }' |
+        git checkout-index --force --stdin
+    rm -f "$GIT_INDEX_FILE" "$GIT_INDEX_FILE.$1" "$GIT_INDEX_FILE.$2"
+)
 
 is_current() {
     [[ ! -e $STATE/writing && ! -e $STATE/built && -e $STATE/journal ]] &&
@@ -117,7 +138,8 @@ point_head() {
     [[ -d .git && ! -L .git ]] || rm -f .git
     make_repository .git "$GIT_DIR/objects"
     [[ -e .git/config ]] || printf '[user]\nname = Sayso\nemail = sayso@localhost\n' >.git/config
-    rm -rf .git/{MERGE_HEAD,index,index.lock,HEAD,rebase-merge,rebase-apply}
+    rm -rf .git/{MERGE_HEAD,index,index.lock,HEAD,rebase-merge,rebase-apply,sayso-baseline}
+    [[ ! -s $STATE/refs ]] || install_refs || true
     set_ref "heads/$BASE" "$BASE_COMMIT" || true
     set_ref "remotes/origin/$BASE" "$BASE_COMMIT" || true
     if set_ref "heads/$BRANCH" "$1"; then echo "ref: refs/heads/$BRANCH"; else echo "$1"; fi >.git/HEAD
@@ -125,6 +147,12 @@ point_head() {
     cp -p "$GIT_INDEX_FILE" .git/index
     echo "$BASE_COMMIT" >"$GIT_DIR/base"
 }
+
+install_refs() {
+    [[ -f .git/packed-refs ]] || : >.git/packed-refs
+    awk '/^[0-9a-f]/ && !seen[$2]++' "$STATE/refs" .git/packed-refs >"$STATE/packed-refs"
+    mv -f "$STATE/packed-refs" .git/packed-refs
+} 2>/dev/null
 
 set_ref() {
     local file=.git/refs/$1
@@ -135,28 +163,21 @@ set_ref() {
 settle() {
     git read-tree --reset "$BASELINE"
     point_head "$@"
+    restage
+    echo "$BASELINE" >.git/sayso-baseline
     echo "$EPOCH" >.git/sayso-epoch
 }
 
-# Prints the tree of the files. The index starts from $1, which keeps submodules and ignored files that
-# are tracked. What is left out is told on standard error.
-scan() {
-    local trouble path nested=()
-    [[ ! -e $GIT_INDEX_FILE.lock ]] || rm -f "$GIT_INDEX_FILE.lock"
-    git read-tree --reset "$1" || return
-    if ! trouble=$(git add --all --ignore-errors 2>&1) || [[ -n $trouble ]]; then
-        git read-tree --reset "$1" || return
-        while IFS= read -r -d '' path; do
-            [[ $path != */ ]] || { nested+=(":(exclude,literal)${path%/}"); echo "nested $path" >&2; }
-        done < <(git ls-files -z --others --exclude-standard)
-        git add --all --ignore-errors -- . ${nested[@]+"${nested[@]}"} || (($? == 1)) || return
-    fi
-    if [[ -e .gitmodules ]]; then
-        git ls-files --stage | { grep ^160000 || true; } | while IFS=$'\t' read -r _ path; do
-            [[ -z $(ls -A -- "$path" 2>/dev/null) ]] || echo "submodule $path" >&2
-        done
-    fi
-    git write-tree
+# Runs git on the files of the submodule at $1. Its folder holds no .git, so the snapshot never enters it.
+in_submodule() (
+    mkdir -p "$STATE/modules"
+    GIT_INDEX_FILE=$STATE/modules/$(git hash-object --stdin <<<"$1")
+    rm -f "$GIT_INDEX_FILE.lock"
+    cd -- "./$1" && GIT_WORK_TREE=$PWD git "${@:2}"
+)
+
+put_submodule() {
+    [[ $(in_submodule "$1" write-tree) == "$2" ]] || in_submodule "$1" read-tree --reset -u "$2"
 }
 
 # Bundles the given trees, without what the host holds.
@@ -180,11 +201,4 @@ snapshot_since() {
     tree=$(scan "$1")
     [[ $tree == "$1" ]] || bundle "$tree" "$1"
     echo "$tree"
-}
-
-# The places that hold the most changed files, by count or by bytes, to name in an error.
-heaviest() {
-    git diff-index --cached -z --name-only --diff-filter=d "$BASELINE" | xargs -0 du -k -- |
-        awk -F '\t' '{ sub("/.*", "/", $2); size[$2] += $1 + 4 } END { for (p in size) print size[p], p }' |
-        sort -rn | awk 'NR <= 3' | cut -d ' ' -f 2-
 }

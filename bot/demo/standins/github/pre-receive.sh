@@ -21,6 +21,14 @@ has_rule() {
     return 1
 }
 
+# A new branch may hold only workflow files that some other branch has too, with the same content.
+outdated_workflow() {
+    git ls-tree -r "$new" -- .github/workflows | while read -r _ _ blob path; do
+        git for-each-ref --format="%(refname):$path" refs/heads | git cat-file --batch-check | grep -q "^$blob" ||
+            echo "$path"
+    done | grep -m 1 .
+}
+
 while read -r old new ref; do
     if [ "$new" = $zero ]; then
         has_rule deletion && violation "Cannot delete this branch"
@@ -52,6 +60,7 @@ while read -r old new ref; do
         [ -z "$TIMES_OUT" ] ||
             decline "Unable to determine if workflow can be created or updated due to timeout; \`workflows\` scope may be required."
         file=$(git log -c --format= --name-only "$new" --not --all -- .github/workflows | grep -m 1 .)
+        [ -n "$file" ] || [ "$old" != $zero ] || file=$(outdated_workflow)
         [ -z "$file" ] ||
             decline "refusing to allow a GitHub App to create or update workflow \`$file\` without \`workflows\` permission"
     fi

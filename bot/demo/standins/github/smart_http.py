@@ -25,6 +25,9 @@ def install_hook(root: Path) -> None:
 
 async def serve_git(request: Request, root: Path, body: bytes) -> web.Response:
     pushing = "git-receive-pack" in (request["service"], request.http.query.get("service"))
+    named = request.state.repositories.get(f"{request['owner']}/{request['repo']}".lower())
+    if named and not (named.private or pushing or request.credential):
+        return await _backend(request, named, root, body)
     try:
         repo = request.repo("contents", "write" if pushing else "read")
     except Refusal as refusal:

@@ -37,7 +37,8 @@ async def test_bytes_modes_and_names_are_published_exactly_and_shown_whole(repo,
         message="Fix it\r\n\r\n# Not a comment\0",
         author=Person("...", "dev@example.com"),
     )
-    for name, data in {**files, "link": b"/etc/hostname", "caf\udce9": b"x\n"}.items():
+    converted = {"résumé notes.md": b"a\nb\n", "id.c": b"$Id$\n"}  # by `text=auto` and `ident`
+    for name, data in {**files, **converted, "link": b"/etc/hostname", "caf\udce9": b"x\n"}.items():
         assert await repo.read(name, BRANCH) == data
     shown = {file.path: file for file in proposal.changes.files}
     assert set(shown) == {*files, "run.sh", "link", "moved.py", "caf\\xe9"}
