@@ -5,8 +5,8 @@ import subprocess
 import aiohttp
 import pytest
 
-from tests.faults.databases import inside, query, workspace
-from tests.world import FIX, NO_REPO_CHANNEL, PUBLISH, call
+from tests.faults.databases import id_of, inside, query, workspace
+from tests.world import COLLEAGUE, FIX, LOGINS, NO_REPO_CHANNEL, PUBLISH, call
 from tests.world.forkserver import ROOT, spawn_plainly
 
 RELEASED = "dfd25d9"
@@ -33,7 +33,10 @@ def env(request):
 async def test_cards_a_share_timers_and_undelivered_messages_carry_on(env, released_code, make_world):
     world = await make_world(start=False, env=env, config='sharing.enabled = true\nlimits.idle_sleep = "1h"')
     todays, world.spawn, world.env["PYTHONPATH"] = world.spawn, spawn_plainly, released_code
+    world.configure({"users": {COLLEAGUE: None}})
     await world.start()
+    kept = await world.mention("look around", "Looked.", user=COLLEAGUE)
+    assert "kept your request" in (await kept.reply()).content
     publishing = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
     commanding = await world.mention("clean", call("bash", command="rm -rf .git; touch /tmp/ran"), "Cleaned.")
     sharing = await world.mention("explain", "Explained.", channel=NO_REPO_CHANNEL)
@@ -45,13 +48,13 @@ async def test_cards_a_share_timers_and_undelivered_messages_carry_on(env, relea
     await sharing.reply()
     world.faults.fail("chat.postMessage", times=1000)
     unheard = await world.mention("think", "Thought.", channel=NO_REPO_CHANNEL)
-    await world.until(lambda: len(query(world, "SELECT 1 FROM runs WHERE state = 'ended'")) == 3, "its end")
+    await world.until(lambda: len(query(world, "SELECT 1 FROM runs WHERE state = 'ended'")) == 4, "its end")
     await world.kill()
     assert query(world, "SELECT version_num FROM alembic_version") == ["0001"]
     assert not unheard.replies and workspace(sharing) == "ready"
     # Time passes: the reminders fall due, and so do the idle timers.
     query(world, "UPDATE cards SET remind_at = 1 WHERE state = 'pending'")
-    query(world, "UPDATE threads SET attend_at = 1, advance_at = 1")
+    query(world, f"UPDATE threads SET attend_at = 1, advance_at = 1 WHERE id != '{id_of(kept)}'")
     query(world, "UPDATE workspaces SET used_at = used_at - 7200")
 
     world.faults.clear()
@@ -69,4 +72,6 @@ async def test_cards_a_share_timers_and_undelivered_messages_carry_on(env, relea
     assert b"a + b" in await world.repo.read("calc.py", world.repo.pulls[0].head)
     assert "Cleaned." in (await commanding.reply()).content
     assert inside(commanding, "tmp/ran")
+    world.configure({"users": LOGINS})
+    assert "Looked." in (await kept.reply()).content
     assert (await world.sayso("audit", "verify")).returncode == 0

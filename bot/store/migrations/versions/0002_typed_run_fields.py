@@ -1,4 +1,6 @@
-"""A run's `memo` becomes columns, and a run records its origin."""
+"""A run's `memo` becomes columns, a run records its origin, and a kept request gets a timer."""
+
+import time
 
 import sqlalchemy as sa
 from alembic import op
@@ -36,3 +38,8 @@ def upgrade() -> None:
         table.drop_column("memo")
         for name, _, _, default in FIELDS:
             table.alter_column(name, nullable=default is None)
+    # Only its thread's `attend` job starts a request that waits for its author to be linked.
+    kept = "SELECT thread_id FROM inbox WHERE state = 'unlinked'"
+    database.execute(
+        sa.text(f"UPDATE threads SET attend_at = :now WHERE id IN ({kept})"), {"now": time.time()}
+    )
