@@ -1,5 +1,6 @@
 """A run that a button or a command asked for, such as Publish or `share`: one tool, and no model."""
 
+from dataclasses import replace
 from functools import partial
 
 from agent.loop import Pause, Refuse
@@ -31,4 +32,6 @@ async def run_tool_directly(call: Call, tool: Kind) -> Ending | None:
             else Ending("succeeded", replaced, tells_of_publish=True)
         )
     await active.note(f"Someone asked Sayso directly to {tool.name}. The result: {output.text}")
+    if output.is_error and active.run.ending:
+        return replace(told_to_end(active.run), answer=output.text, tells_of_publish=True)
     return Ending("failed" if output.is_error else "succeeded", output.text, tells_of_publish=True)

@@ -6,6 +6,7 @@ import secrets
 import pytest
 
 from tests.changing import of_each_process
+from tests.faults.databases import query
 from tests.world import BYSTANDER, COLLEAGUE, FIX, NO_REPO_CHANNEL, REPO, REQUESTER, Call, Reply, call
 
 
@@ -115,3 +116,20 @@ async def test_stop_works_during_setup_and_while_waiting_for_a_free_place(world)
     await waiting.mention("carry on", "It subtracts.")
     assert "No unpublished changes in acme/lib" in (await waiting.reply()).content
     assert "explain add" in world.model.requests[-1].prompt
+
+
+@pytest.mark.thorough
+async def test_stop_during_the_publish_buttons_push_says_who_stopped_it_and_what_was_done(world):
+    thread = await world.mention("fix add", FIX, "Fixed.")
+    await thread.click(await thread.reply(), "publish")
+    push = world.faults.hold("git push")
+    await thread.approve()
+    await push.reached()
+    await thread.mention("stop")
+    await world.until(lambda: query(world, "SELECT 1 FROM runs WHERE ending = 'stopped'"), "Stop")
+    push.release()
+
+    told = (await thread.reply()).content
+    assert "Pushed to" in told and f"Stopped by <@{REQUESTER}>" in told
+    await thread.shows("Stopped after")
+    assert world.repo.pulls == []
