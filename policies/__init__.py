@@ -15,7 +15,7 @@ from policies.network import expand_hosts, host_matches, parse_host
 from policies.paths import is_secret_file, sensitive
 from policies.programs import Program
 from policies.rules import OperatorRule, Preset, Rules
-from policies.secrets import Finding, find, mask, mask_environment
+from policies.secrets import Finding, find, mask, mask_environment, mask_whole
 from policies.verdicts import Allow, Ask, Reason, Refuse, Verdict
 
 __all__ = [
@@ -47,6 +47,7 @@ __all__ = [
     "is_secret_file",
     "mask",
     "mask_environment",
+    "mask_whole",
     "may_approve",
     "may_deny",
     "parse_host",

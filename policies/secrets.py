@@ -1,21 +1,25 @@
 """Likely secrets in text. `mask` is eager, for what people see; `find` is sure, because it stops a publish.
 
-A mask covers only token characters: never a space, a quote, `$`, a bracket or an operator, and never a
-path or a known program's name. So it cannot hide a command from the person who approves it. Every pattern
-starts at a boundary and never backtracks without a bound, which keeps the time linear.
+`mask` covers only token characters: never a space, a quote, `$`, a bracket or an operator, and never a path
+or a known program's name. So it cannot hide a command from the person who approves it. `mask_whole` is for
+text that nobody approves. Every pattern has bounded backtracking, so the time is linear.
 """
 
 import re
-import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from policies import passwords
 from policies.shell.knowledge import built_in, usual_name
 
 MASK = "[masked]"
 MIN_KNOWN = 6  # a shorter known secret would mask ordinary words
 _MAX_KEY = 16_384  # characters searched beside a private key's marker
+# One search holds Python's global lock, so long text is searched in overlapping windows.
+_WINDOW = 65_536
+_OVERLAP = 4096
+_SEPARATOR = re.compile(r"[\s\"',;<>{}]")
 
 # A kind, the text that the shape starts with, and the rest. The literal start lets the search skip ahead.
 _SHAPES = (
@@ -63,6 +67,7 @@ _ASSIGNMENT = re.compile(
     rf"(?P<secret>{_VALUE}{{4,}}+)(?P<after>.?)",
     re.A,
 )
+_ASSIGNED_WORDS = ("pass", "_pwd", "secret", "token", "key")
 _KEY_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_PIECE = re.compile(r"(?>(?:\\[nr]|^\+)?)(?P<secret>[A-Za-z0-9+/]++={0,2})", re.M)
 _PLACEHOLDER = re.compile(
@@ -92,11 +97,34 @@ class _Span(NamedTuple):
 
 def mask(text: str, known: Iterable[str] = ()) -> str:
     """The text with likely secrets, and the `known` ones, replaced by `[masked]`."""
+    text = _without(known, text)
+    return _hide(text, _spans(text))
+
+
+def mask_whole(text: str, known: Iterable[str] = (), *, keep_commands: bool = False) -> str:
+    """As `mask`, and a password is hidden whatever its characters.
+
+    With `keep_commands`, for receipts, a value that may hold a command is hidden only as far as `mask` does.
+    """
+    text = _without(known, text)
+    whole = (
+        span
+        for span in _in_windows(text, _passwords)
+        if not (keep_commands and _may_hold_command(text[span.start : span.end]))
+    )
+    return _hide(text, [*_spans(text), *whole])
+
+
+def _without(known: Iterable[str], text: str) -> str:
     for secret in sorted({value.strip() for value in known}, key=len, reverse=True):
         if len(secret) >= MIN_KNOWN:
             text = text.replace(secret, MASK)
+    return text
+
+
+def _hide(text: str, spans: Iterable[_Span]) -> str:
     pieces, done = [], 0
-    for span in sorted(_spans(text)):
+    for span in sorted(spans):
         if span.start >= done:
             pieces += [text[done : span.start], MASK]
         done = max(done, span.end)
@@ -114,15 +142,18 @@ def find(text: str) -> list[Finding]:
     return list(found.values())
 
 
-def mask_environment(text: str) -> str:
-    """Hides the values in dumps of `NAME=value` lines. It hides any text, so it is never for a card."""
+def mask_environment(text: str, keep: re.Pattern[str] | None = None) -> str:
+    """Hides the values in dumps of `NAME=value` lines, but those whose start `keep` matches.
+
+    It hides any text, so it is never for a card.
+    """
     lines = re.split(r"(?<=[\n\0])", text)
     matches = [None, *(_VARIABLE.match(line) for line in lines), None]
     for index, line in enumerate(lines):
         before, this, after = matches[index : index + 3]
         # A lower-case name is more likely code, unless it stands beside an upper-case one.
         in_dump = any(match and _is_upper_case(match[1]) for match in (before, this, after))
-        if this and (in_dump or this[1].endswith("_proxy=")):
+        if this and (in_dump or this[1].endswith("_proxy=")) and not (keep and keep.match(this[2])):
             lines[index] = this[1] + MASK + line[this.end() :]
     return "".join(lines)
 
@@ -132,18 +163,48 @@ def _is_upper_case(assignment: str) -> bool:
 
 
 def _spans(text: str) -> Iterator[_Span]:
-    yield from _shaped(text)
     yield from _private_keys(text)
-    # Searching a lower-case copy is several times faster than ignoring case.
-    folded = text.translate(str.maketrans(string.ascii_uppercase, string.ascii_lowercase))
+    yield from _in_windows(text, _tokens)
+
+
+def _in_windows(text: str, search: Callable[[str, str], Iterable[_Span]]) -> Iterator[_Span]:
+    """A window ends after a separator, so that no token is cut in two."""
+    start = end = 0
+    while end < len(text):
+        separator = _SEPARATOR.search(text, end + _WINDOW)
+        end = separator.end() if separator else len(text)
+        window = text[start:end]
+        # Searching a lower-case copy is several times faster than ignoring case. It keeps each position.
+        folded = window.lower() if window.isascii() else _fold(window)
+        for span in search(window, folded):
+            yield span._replace(start=start + span.start, end=start + span.end)
+        separator = _SEPARATOR.search(text, max(start, end - _OVERLAP), end)
+        start = separator.start() if separator else end
+
+
+def _fold(text: str) -> str:
+    return text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")  # ASCII letters only
+
+
+def _passwords(text: str, folded: str) -> Iterator[_Span]:
+    for start, end in (*passwords.in_text(text, folded), *passwords.in_commands(text)):
+        yield _Span(start, end, "password", False)
+
+
+def _tokens(text: str, folded: str) -> Iterator[_Span]:
+    yield from _shaped(text)
+    for start, end in passwords.in_commands(text):
+        if (token := re.match(f"{_VALUE}{{4,}}", text[start:end])) and not _could_run(token[0]):
+            yield _Span(start, start + token.end(), "password", False)
     for match in _URL_PASSWORD.finditer(text):
         remote = "." in match["host"] and not re.search(r"example|^127\.|\.(test|invalid)$", match["host"])
         yield _Span(*match.span("secret"), "password in a URL", remote and _is_random(match["secret"], 8))
-    for match in _HEADER.finditer(folded):
+    for match in _HEADER.finditer(folded) if "authorization" in folded or "bearer" in folded else ():
         value = text[slice(*match.span("secret"))]
         if not _could_run(value) and not re.fullmatch(r"[A-Za-z]?[a-z_.-]{1,19}", value):
             yield _Span(*match.span("secret"), "authorization header", _is_random(value, 32))
-    yield from _assignments(text, folded)
+    if any(word in folded for word in _ASSIGNED_WORDS):
+        yield from _assignments(text, folded)
 
 
 def _shaped(text: str) -> Iterator[_Span]:
@@ -212,6 +273,12 @@ def _could_run(value: str) -> bool:
         return True
     name = value.rpartition("/")[2]
     return len(value) < 32 and built_in(usual_name(name, {})) is not None
+
+
+def _may_hold_command(value: str) -> bool:
+    if re.search(r"[\s`'\"]|[$<>][({]", value):
+        return True
+    return any(_could_run(part) for part in re.split(r"[;&|()]+", value) if len(part) > 1)
 
 
 def _is_random(value: str, shortest: int) -> bool:

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from typing import Any, Literal
 
 from bot.receipts.format import LARGEST_INTEGER, Json, entry_hash
-from policies.secrets import MASK, mask
+from policies.secrets import MASK, mask_whole
 
 MAX_DEPTH = 16
 MAX_FIELD_CHARACTERS = 150_000  # of one field's text together; escaped, an entry still fits in a line
@@ -44,7 +44,7 @@ class Redactor:
     """Turns any draft into fields that hold no secret and that RFC 8785 can write."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._mask = partial(mask, known=tuple(secrets))
+        self._mask = partial(mask_whole, known=tuple(secrets), keep_commands=True)
         # A receipt's entries repeat nearly all of their text, and masking is most of an append's work.
         self._mask_remembered = lru_cache(maxsize=2048)(self._mask)
 
