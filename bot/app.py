@@ -5,6 +5,7 @@ import contextlib
 import gc
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
+from datetime import timedelta
 from functools import partial
 
 import structlog
@@ -29,7 +30,7 @@ from bot.runs.toolkit import Toolkit
 from bot.slack.api import Slack
 from bot.slack.chat import SlackChat
 from bot.slack.delivery import Delivery
-from bot.slack.listeners import Listeners
+from bot.slack.listeners import AlertTriggers, Listeners
 from bot.slack.progress import ProgressUpdates, UpdateBudget
 from bot.slack.render import render
 from bot.slack.socket import socket_mode
@@ -39,6 +40,9 @@ from bot.store.threads import Threads
 from bot.telemetry import Telemetry
 from bot.tools.call import Call, Calls
 from bot.tools.registry import TOOLS
+from bot.triggers.alerts import Alerts
+from bot.triggers.schedules import Scheduled
+from bot.triggers.watcher import Watcher
 from bot.web.server import Site, listening
 from bot.wiring import Wiring
 from bot.workspace.cleanup import Cleanup
@@ -47,7 +51,7 @@ from policies import mask
 
 log = structlog.get_logger()
 
-HOUSEKEEPING_SECONDS = 60.0
+HOUSEKEEPING = timedelta(minutes=1)
 SAVING_SECONDS = 10.0  # at shutdown, for checkpoints and for messages that wait
 CLOSING_SECONDS = 3.0
 
@@ -74,7 +78,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         stack.push_async_callback(build(Toolkit).close)
         advance = build(Advance)
         jobs = Jobs(threads, {"attend": build(Attend), "advance": advance}, build(Delivery).say_stalled)
-        routines = Routines(queues, {"housekeeping": _housekeeping(build(Cleanup), database, policy, queues)})
+        routines = Routines(queues, _routines(wiring, queues))
 
         await fleet.heartbeat()
         under_way = await advance.restore_queue()
@@ -131,6 +135,7 @@ def _wire(wiring: Wiring, model: Model) -> Wiring:
     wiring.bind(Chat, build(SlackChat))
     wiring.bind(Slack, build(SlackChat))
     wiring.bind(Outbox, Outbox(partial(mask, known=settings.secrets()), render))
+    wiring.bind(AlertTriggers, build(Alerts))
     wiring.bind(Courier, build(Delivery))
     wiring.bind(LiveUpdates, build(ProgressUpdates))
     wiring.bind(Repositories, Repositories(settings.home / "git"))
@@ -140,17 +145,22 @@ def _wire(wiring: Wiring, model: Model) -> Wiring:
     return wiring
 
 
-def _housekeeping(cleanup: Cleanup, database: Database, policy: PolicyFile, queues: Queues) -> Routine:
-    """Receipts, and the diffs that they name, are never pruned."""
-    return Routine(
-        lambda: min(HOUSEKEEPING_SECONDS, policy.current.retention.workflows.total_seconds()),
-        [
-            cleanup.sandboxes,
-            cleanup.git,
-            partial(shares.erase_expired, database),
-            lambda: queues.prune(policy.current.retention.workflows),
-        ],
-    )
+def _routines(wiring: Wiring, queues: Queues) -> dict[str, Routine]:
+    """Housekeeping never prunes receipts, or the diffs that they name."""
+    build, policy = wiring.build, wiring.build(PolicyFile)
+    housekeeping: list[Callable[[], Awaitable[None]]] = [
+        build(Cleanup).sandboxes,
+        build(Cleanup).git,
+        partial(shares.erase_expired, build(Database)),
+        lambda: queues.prune(policy.current.retention.workflows),
+    ]
+    return {
+        "housekeeping": Routine(lambda: min(HOUSEKEEPING, policy.current.retention.workflows), housekeeping),
+        "watching": Routine(lambda: policy.current.limits.watch_interval, [build(Watcher).poll]),
+        "triggers": Routine(
+            lambda: min(HOUSEKEEPING, policy.current.limits.watch_interval), [build(Scheduled).keep_up]
+        ),
+    }
 
 
 async def _drain(settings: Settings, advance: Advance, jobs: Jobs, fleet: Fleet) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-MessageKind = Literal["progress", "card", "reply", "part", "notice", "share", "audit"]
+MessageKind = Literal["progress", "card", "reply", "part", "notice", "share", "audit", "watch"]
 
 
 @dataclass(frozen=True)

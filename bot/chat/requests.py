@@ -37,6 +37,8 @@ class Request(_Event):
     ts: str = "0"
     attachments: Sequence[Json] = ()  # forwarded messages, which reach the model as quoted data
     external: bool = False  # it came through a channel that is shared with another organisation
+    quoted: Sequence[tuple[str, str]] = ()  # an alert, a review or a log, as (author, plain text)
+    tool: str = ""  # the one tool to run for it, with no model
 
 
 @dataclass(frozen=True)
@@ -48,3 +50,19 @@ class Click(_Event):
     value: str
     channel: str | None = None
     message: str | None = None
+
+
+@dataclass(frozen=True)
+class Alert:
+    """Another bot's message at the top of a channel, in plain text."""
+
+    channel: str
+    bot: str
+    ts: str
+    text: str
+    files: Sequence[Json] = ()
+    external: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"{self.channel}:{self.ts}"

@@ -51,6 +51,14 @@ class Chat(Protocol):
 
     async def transcript(self, requests: Sequence[Request], history: Sequence[Json]) -> Transcript: ...
 
+    async def speaker_since(self, thread: Thread, since: float) -> str | None:
+        """A person who has written in the thread since then, and not to the bot."""
+
+    async def open_thread(
+        self, channel: str, mrkdwn: str, key: str, unless_posted_since: float | None = None
+    ) -> str:
+        """Posts a first message, and gives its timestamp. It can look for one with this key first."""
+
     async def download(self, file: Json, max_bytes: int) -> tuple[str, bytes]:
         """One of a transcript's files: its name and its bytes."""
 

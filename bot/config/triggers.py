@@ -1,11 +1,12 @@
 """`[triggers.NAME]`: a run that starts on a schedule, or on another bot's message."""
 
+import hashlib
 from contextlib import suppress
 from typing import Annotated, Self
 from zoneinfo import available_timezones
 
 from croniter import CroniterError, croniter
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bot.config import values as v
 from bot.config.section import Section
@@ -49,9 +50,18 @@ class Trigger(Section):
     channel: Annotated[str, AfterValidator(_channel)]
     owner: v.UserId
     prompt: Annotated[str, v.matching(r"(?s).+", "is empty. Write what the run should do")]
+    max_per_hour: int = Field(default=5, ge=1)
 
     @model_validator(mode="after")
     def _one_cause(self) -> Self:
         if bool(self.schedule) == bool(self.from_bot):
             raise ValueError("needs either schedule or from_bot")
         return self
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @property
+    def cause(self) -> str:
+        return f"at {self.schedule} ({self.timezone})" if self.schedule else f"on alerts from {self.from_bot}"

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 
 import structlog
 from dbos import DBOS
@@ -16,9 +17,9 @@ log = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Routine:
-    """`pause` gives the seconds between rounds. A task that fails waits for the next round."""
+    """`pause` is the time from one start to the next. A task that fails waits for the next round."""
 
-    pause: Callable[[], float]
+    pause: Callable[[], timedelta]
     tasks: Sequence[Callable[[], Awaitable[None]]]
 
 
@@ -29,6 +30,7 @@ class Routines:
 
         @DBOS.step(name="round", **RETRIED)
         async def perform_round(name: str) -> None:
+            began = time.time()
             for task in routines[name].tasks:
                 try:
                     await task()
@@ -36,7 +38,7 @@ class Routines:
                     log.warning(
                         "a routine task failed, and will be tried again", routine=name, cause=str(error)
                     )
-            await self._enqueue(name, routines[name].pause())
+            await self._enqueue(name, began + routines[name].pause().total_seconds())
 
         @DBOS.workflow(name="routine", max_recovery_attempts=None)
         async def routine(name: str, process: str) -> None:
@@ -47,5 +49,5 @@ class Routines:
         for name in self._routines:
             await self._enqueue(name, 0)
 
-    async def _enqueue(self, name: str, pause: float) -> None:
-        await self._queues.enqueue_routine(new_id(name), time.time() + pause, name, self._process)
+    async def _enqueue(self, name: str, at: float) -> None:
+        await self._queues.enqueue_routine(new_id(name), at, name, self._process)

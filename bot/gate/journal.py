@@ -63,6 +63,7 @@ class Journal:
             repo=change.thread.repo,
             link=self.chat.link(change.thread),
             enabled=enabled,
+            origin=run.origin,
         )
         await self.ledger.append(change.session, draft)
 

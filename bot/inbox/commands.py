@@ -14,6 +14,7 @@ from bot.inbox.linking import Linking
 from bot.inbox.receipts import ReceiptLists
 from bot.inbox.status import nothing_here, status
 from bot.inbox.unshare import unshare
+from bot.inbox.watching import Watching
 from bot.runs.queue import RunQueue
 from bot.store import mail, runs
 from bot.store.tables import User
@@ -32,6 +33,7 @@ I ask on a card before I write to GitHub or run a command that could destroy wor
 • `stop` end the current run
 • `receipts` what was decided and changed in this thread
 • `share` and `unshare` a link to a copy of this conversation
+• `watch` and `unwatch` follow this thread's pull request, and start on failed checks and reviews
 • `link` connect your GitHub account
 • `auto push on` or `off`, and `auto pr on` or `off`: publish your own work without a card, where allowed"""
 DROPPED = "I have dropped the request that I kept for you. It will not start when you are linked."
@@ -46,6 +48,7 @@ class Commands:
     queue: RunQueue
     gate: Gate
     linking: Linking
+    watching: Watching
     receipts: ReceiptLists
     settings: Settings
 
@@ -57,6 +60,8 @@ class Commands:
             if not preference[2]:
                 return partial(self._show_preference, preference[1])
             return partial(self._prefer, preference[1], preference[2] == "on")
+        if resume := re.fullmatch(r"(?i)\W*resume trigger\W+([\w. -]+?)\W*", text):
+            return partial(self.watching.resume_trigger, resume[1])
         commands: dict[str, Command] = {
             "": self._help,
             "help": self._help,
@@ -66,6 +71,8 @@ class Commands:
             "share": self._share,
             "unshare": partial(unshare, self.gate),
             "link": self.linking.start,
+            "watch": self.watching.watch,
+            "unwatch": self.watching.unwatch,
         }
         return commands.get(words)
 

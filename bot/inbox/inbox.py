@@ -48,13 +48,17 @@ class Inbox:
             if isinstance(target, Card | Run | SharedPage):
                 await self._store(click.to_item(target.thread_id))
 
+    async def add(self, change: Change, item: InboxItem) -> None:
+        """For a source that has a transaction of its own open on the thread."""
+        if not await mail.received(change.session, key=item.key):
+            change.session.add(item)
+            await self.threads.adopt_if_orphaned(change)
+            change.schedule("attend")
+            self.telemetry.event_received(item.body.get("origin", item.kind))
+
     async def _store(self, item: InboxItem, new: Thread | None = None) -> None:
         async with self.threads.change(item.thread_id, new=new, urgent=True) as change:
-            if not await mail.received(change.session, key=item.key):
-                change.session.add(item)
-                await self.threads.adopt_if_orphaned(change)
-                change.schedule("attend")
-                self.telemetry.event_received(item.kind)
+            await self.add(change, item)
 
 
 class Courier(Protocol):

@@ -38,6 +38,7 @@ class Draft:
     shown: Mapping[str, Any] | None = None
     enabled: Mapping[str, Any] | None = None
     link: str | None = None
+    origin: str | None = None
 
 
 class Redactor:

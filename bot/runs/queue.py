@@ -34,11 +34,15 @@ class RunQueue:
             ),
             None,
         )
+        if (request := Request.of(item)).tool:
+            (await self.add(change, item.user, request.tool)).origin = request.origin
+            return
         if run is None:
             run = await self.add(change, item.user)
-            run.origin = Request.of(item).origin
         elif run.state == "parked" and (card := await cards.pending(change.session, change.thread.id)):
             await self.approvals.supersede(change, card, f"by a new instruction from <@{item.user}>")
+        if request.origin != "mention":
+            run.origin = request.origin
         item.state, item.run_id = "joined", run.id
 
     async def add(self, change: Change, user: str, purpose: str = "task") -> Run:

@@ -9,6 +9,7 @@ from bot.errors import ConfigError
 from bot.setup import extensions, github, sandbox, slack, state
 from bot.setup.checks import EXPLAINED, Check
 from bot.setup.model import check_model
+from bot.setup.triggers import check_triggers
 from policies import mask
 
 CONFIGURATION = ("settings", "policy")  # the names of the checks that read only the operator's files
@@ -69,6 +70,7 @@ async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
         "mcp": extensions.check_mcp_servers(policy),
         "commit key": state.check_commit_key(settings),
         "database": state.check_database(settings),
+        "triggers": check_triggers(settings, policy),
         "git": sandbox.check_git_version(),
         "home": local_checks(),
     }

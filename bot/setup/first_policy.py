@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bot.setup.toolchains import Toolchain
 
+_WATCH = "watch = true                      # start on failed checks, reviews and conflicts, and ask as usual"
 _TEMPLATE = """\
 # Sayso's policy. It is reloaded when it changes. docs/configuration.md lists every setting.
 
@@ -55,7 +56,7 @@ def first_policy(channel: str, repo: str, users: Mapping[str, str], toolchains: 
         channel=f"[channels.{channel}]\nrepo = {_string(repo)}"
         if channel and repo
         else '# [channels.C0123]\n# repo = "owner/name"',
-        repo=f"[repos.{_string(repo)}]" if repo else '# [repos."owner/name"]',
+        repo=f"[repos.{_string(repo)}]\n{_WATCH}" if repo else f'# [repos."owner/name"]\n# {_WATCH}',
     )
 
 

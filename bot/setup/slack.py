@@ -113,7 +113,12 @@ async def check_channel(settings: Settings, channel: str, policy: Policy) -> Che
 
 async def check_names(settings: Settings, policy: Policy) -> list[Check]:
     """Every channel, approver, group and auditor that the policy names."""
-    channels = dict.fromkeys(filter(None, [*policy.channels, policy.slack.audit_channel]))
+    channels = dict.fromkeys(
+        filter(
+            None,
+            [*policy.channels, policy.slack.audit_channel, *(t.channel for t in policy.triggers.values())],
+        )
+    )
     checks = [await check_channel(settings, channel, policy) for channel in channels]
     approvers = [each for repo in policy.repos.values() for each in repo.approvers or ()]
     async with _connected(settings.slack_bot_token, settings) as slack:

@@ -8,6 +8,7 @@ import aiohttp
 from bot.chat.requests import Request
 from bot.chat.service import SlackError, Transcript
 from bot.slack.api import Slack
+from bot.slack.blocks import section
 from bot.slack.downloads import download
 from bot.slack.text import mentioned_users, message_text, plain_request
 from bot.store.tables import Json, Thread
@@ -41,9 +42,38 @@ class SlackChat(Slack):
         holders = (holder for each in newest_first for holder in (each, *each.get("attachments", ())))
         return Transcript(
             [plain_request(request.text, self.identity.user_id, names) for request in requests],
-            [(_speaker(message, names), message_text(message, names)) for message in [*history, *forwarded]],
+            [(_speaker(message, names), message_text(message, names)) for message in [*history, *forwarded]]
+            + [(author, text) for request in requests for author, text in request.quoted],
             list({file.get("id"): file for holder in holders for file in holder.get("files") or ()}.values()),
         )
+
+    async def speaker_since(self, thread: Thread, since: float) -> str | None:
+        async for message in self.messages(thread.channel, thread.ts, f"{since:.6f}"):
+            is_to_us = f"<@{self.identity.user_id}" in message.get("text", "") or thread.channel.startswith(
+                "D"
+            )
+            if float(message["ts"]) > since and not (message.get("bot_id") or is_to_us):
+                return str(message.get("user"))
+        return None
+
+    async def open_thread(
+        self, channel: str, mrkdwn: str, key: str, unless_posted_since: float | None = None
+    ) -> str:
+        metadata = {"event_type": "sayso_notice", "event_payload": {"key": key}}
+        if unless_posted_since:
+            async for message in self.messages(channel, None, f"{unless_posted_since - 300:.6f}"):
+                if self.is_own(message) and message.get("metadata") == metadata:
+                    return str(message["ts"])
+        posted = await self.call(
+            "chat.postMessage",
+            channel=channel,
+            text=mrkdwn,
+            blocks=[section(mrkdwn)],
+            metadata=metadata,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        return str(posted["ts"])
 
     async def download(self, file: Json, max_bytes: int) -> tuple[str, bytes]:
         if file.get("file_access") == "check_file_info":

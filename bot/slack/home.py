@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from bot.chat.access import Access
 from bot.chat.cards import load_view
-from bot.chat.markup import escape, fit
+from bot.chat.markup import escape, fit, inline_code
 from bot.chat.service import SlackError
 from bot.chat.wording import count, moment, money
 from bot.config import PolicyFile
 from bot.slack.api import Slack
 from bot.slack.blocks import Block, context, literal, section
-from bot.store import Database, cards, runs
+from bot.store import Database, cards, runs, triggers, watches
 from bot.store.tables import User
 
 LISTED = 10
@@ -40,6 +40,7 @@ class Home:
             *(await self._cards(user) or [context("Nothing is waiting.")]),
             _heading("Your recent runs"),
             *(await self._runs(user) or [context("None yet. Mention me in a thread, or send me a message.")]),
+            *await self._unasked(user),
             _heading("Your settings"),
             await self._settings(user),
         ]
@@ -83,6 +84,25 @@ class Home:
             )
             for run, thread in rows
         ]
+
+    async def _unasked(self, user: str) -> list[Block]:
+        """What may start a run for them."""
+        async with self.database.read() as session:
+            watched, paused = (
+                await watches.live(session, LISTED + 1, owner=user),
+                await triggers.pauses(session),
+            )
+        lines = [
+            f"<{watch.url}|{thread.repo}#{watch.number}> · <{self.slack.link(thread)}|Thread>"
+            for watch, thread in watched[:LISTED]
+        ] + (["And more."] if len(watched) > LISTED else [])
+        for name, trigger in self.policy.current.triggers.items():
+            if trigger.owner == user:
+                state = f" · *paused*, because {escape(paused[name])}" if paused.get(name) else ""
+                lines.append(
+                    f"{inline_code(name)} in <#{trigger.channel}>, {inline_code(trigger.cause)}{state}"
+                )
+        return [_heading("Watched pull requests and triggers"), *map(section, lines[:40])] if lines else []
 
     async def _settings(self, user: str) -> Block:
         login = await self.access.login(user)

@@ -6,18 +6,19 @@ import re
 from collections import deque
 from collections.abc import Awaitable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from bot.chat.requests import Click, Request
+from bot.chat.requests import Alert, Click, Request
 from bot.errors import SaysoError
 from bot.inbox import Inbox
 from bot.slack.api import Slack
 from bot.slack.delivery import CANNOT_WRITE, STORAGE_METADATA
 from bot.slack.home import Home
+from bot.slack.text import message_text
 from bot.store import STORAGE_ERRORS
 from bot.store.tables import Json
 
@@ -33,11 +34,18 @@ CLICK_NOT_STORED = (
 )
 
 
+class AlertTriggers(Protocol):
+    def listens_to(self, channel: str, bot: str) -> bool: ...
+
+    async def receive(self, alert: Alert) -> None: ...
+
+
 @dataclass
 class Listeners:
     slack: Slack
     inbox: Inbox
     home: Home
+    alerts: AlertTriggers
     _background: set[asyncio.Task[None]] = field(default_factory=set)
     _told_not_stored: deque[str] = field(default_factory=lambda: deque(maxlen=1000))
 
@@ -60,6 +68,13 @@ class Listeners:
         return app
 
     async def on_message(self, event: Json, body: Json) -> None:
+        if self._is_alert(event):
+            files, external = event.get("files") or (), bool(body.get("is_ext_shared_channel"))
+            text = message_text(event, {})
+            await self.alerts.receive(
+                Alert(event["channel"], event["bot_id"], event["ts"], text, files, external)
+            )
+            return
         is_direct = event.get("channel_type") == "im"
         is_mention = event["type"] == "app_mention" or f"<@{self.slack.identity.user_id}" in event.get(
             "text", ""
@@ -93,6 +108,12 @@ class Listeners:
                     metadata=STORAGE_METADATA,
                 )
             raise  # with no acknowledgement, Slack sends it again
+
+    def _is_alert(self, event: Json) -> bool:
+        is_new = event["type"] == "message" and event.get("subtype") in (None, "bot_message", "file_share")
+        is_top_level = event.get("thread_ts") in (None, event.get("ts"))
+        is_listed = self.alerts.listens_to(event.get("channel", ""), event.get("bot_id") or "")
+        return is_new and is_top_level and is_listed and not self.slack.is_own(event)
 
     async def on_click(self, ack: AsyncAck, body: Json, action: Json) -> None:
         user, place = body["user"]["id"], body.get("container") or {}

@@ -5,6 +5,7 @@ import time
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
+from pydantic import TypeAdapter
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -96,14 +97,20 @@ class Wording:
     summary: str = ""
 
 
-class _WordingColumn(TypeDecorator[Wording]):
+class _Typed(TypeDecorator[Any]):
+    """A dataclass, stored as JSON."""
+
     impl, cache_ok = JSON(none_as_null=True), True
 
-    def process_bind_param(self, value: Wording | None, dialect: Dialect) -> Json | None:
-        return asdict(value) if value else None
+    def __init__(self, shape: type) -> None:
+        super().__init__()
+        self.shape, self._adapter = shape, TypeAdapter[Any](shape)
 
-    def process_result_value(self, value: Json | None, dialect: Dialect) -> Wording | None:
-        return Wording(**value) if value else None
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return value and asdict(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return value and self._adapter.validate_python(value)
 
 
 class Run(Base, kw_only=True):
@@ -129,7 +136,7 @@ class Run(Base, kw_only=True):
     title: Mapped[str] = mapped_column(JSON, default="")  # of its request
     start_tree: Mapped[str | None] = mapped_column(default=None)  # the working tree when it started
     heard: Mapped[bool] = mapped_column(default=False)  # a request of its has reached the model
-    wording: Mapped[Wording | None] = mapped_column(_WordingColumn, default=None)  # to publish with
+    wording: Mapped[Wording | None] = mapped_column(_Typed(Wording), default=None)  # to publish with
     publish_deferred: Mapped[bool] = mapped_column(default=False)  # to its end, and a standing preference
     card_follows: Mapped[bool] = mapped_column(default=False)  # the preference covered only a part
     left_unpublished: Mapped[bool] = mapped_column(default=False)  # so its reply has a Publish button
@@ -246,6 +253,61 @@ class SharedPage(Base, kw_only=True):
     token_sha256: Mapped[str | None] = mapped_column(default=None, unique=True)  # set once approved
     expires_at: Mapped[float | None] = mapped_column(default=None)
     revoked: Mapped[bool] = mapped_column(default=False)
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A watched pull request as of the last look."""
+
+    head: str = ""
+    first_head: str = ""  # when the watch began
+    base: str = ""
+    lines: tuple[str, ...] = ()  # what its message says
+    marks: tuple[str, str, str] = ("", "", "")  # what the repository's feed said of it
+    unsettled: bool = True  # checks are running, or a problem waits for its turn
+    answered: tuple[str, ...] = ()  # the problems that have had a run
+    left: tuple[str, ...] = ()  # those that were left alone
+
+
+class Watch(Base, kw_only=True):
+    """The pull request that a thread follows. `owner`'s access and budget pay for its runs."""
+
+    __tablename__ = "watches"
+
+    thread_id: Mapped[str] = mapped_column(primary_key=True)
+    owner: Mapped[str]
+    number: Mapped[int]
+    url: Mapped[str]
+    seen: Mapped[Seen] = mapped_column(_Typed(Seen), default=Seen())
+    rounds: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+    changed_at: Mapped[float] = mapped_column(default_factory=time.time)
+    looked_at: Mapped[float] = mapped_column(default=0.0)
+    ended_at: Mapped[float | None] = mapped_column(default=None, index=True)
+
+
+class TriggerState(Base, kw_only=True):
+    __tablename__ = "triggers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    definition: Mapped[str]  # the digest of its section of the policy file
+    active_since: Mapped[float] = mapped_column(default_factory=time.time)
+    paused_because: Mapped[str] = mapped_column(JSON, default="")
+
+
+class Firing(Base, kw_only=True):
+    """One time of a schedule, or one alert. An alert's text is not kept here."""
+
+    __tablename__ = "firings"
+    __table_args__ = (Index("ix_firings_trigger_at", "trigger", "at"),)
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    trigger: Mapped[str]
+    outcome: Mapped[Literal["opening", "started", "failed", "folded", "capped"]]
+    thread_id: Mapped[str | None] = mapped_column(default=None)
+    fingerprint: Mapped[str] = mapped_column(default="")
+    error: Mapped[str] = mapped_column(JSON, default="")
+    at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
 class User(Base, kw_only=True):

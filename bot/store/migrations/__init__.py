@@ -1,5 +1,6 @@
 """Alembic migrations. A released one is never edited; add the next to `versions/`."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from alembic import command
@@ -35,6 +36,17 @@ async def examine(database: Database) -> tuple[str, str | None]:
             return await (await session.connection()).run_sync(_examine)
     except DBAPIError as error:
         raise SaysoError(str(error.orig).strip().partition("\n")[0].rstrip(".")) from error
+
+
+async def is_current(database: Database) -> bool:
+    """Whether it can be read, and has today's tables. It makes no SQLite file."""
+    if database.is_sqlite and not Path(database.url.database or "").exists():
+        return False
+    with suppress(DBAPIError):
+        async with database.read() as session:
+            version = await session.scalar(text("SELECT version_num FROM alembic_version"))
+            return bool(version == ScriptDirectory(Path(__file__).parent).get_current_head())
+    return False
 
 
 def _examine(connection: Connection) -> tuple[str, str | None]:

@@ -19,7 +19,7 @@ async def preferred(active: ActiveRun, chat: Chat, publication: Publication) -> 
 
 async def preferred_kinds(active: ActiveRun, chat: Chat) -> set[str]:
     requester, rule = active.run.requester, active.repo_policy.approval_rule
-    if not active.policy.standing_preferences or rule.approvals_needed > 1:
+    if not active.policy.standing_preferences or active.run.origin != "mention" or rule.approvals_needed > 1:
         return set()
     async with active.claim.read() as session:
         user = await session.get(User, requester)

@@ -7,6 +7,8 @@ from bot.errors import SaysoError
 from bot.gate.mutation import Evidence, GitHubMutation, Rescoped
 from bot.receipts import Receipt
 from bot.receipts.github_record import Period, Write, is_on_branch, may_follow
+from bot.store import watches
+from bot.store.threads import Change
 from github_ops import GitHubApp, Operation, PullRequestExists, Reads, RefsUnreadable, Token, writes
 from policies.actions import PullRequest
 
@@ -16,6 +18,7 @@ class OpenPullRequest(GitHubMutation):
     action: PullRequest
     github: GitHubApp
     reads: Reads
+    watcher: str | None = None  # who is to watch it
 
     def __post_init__(self) -> None:
         self.repo, self.operation = self.action.repo, Operation.OPEN_PULL_REQUEST
@@ -43,6 +46,10 @@ class OpenPullRequest(GitHubMutation):
     async def find(self) -> Evidence | None:
         found = await self.reads.find_pull_request(self.repo, self.action.branch)
         return _evidence(found) if found and found.author == (await self.github.identity()).login else None
+
+    async def record(self, change: Change, evidence: Evidence) -> None:
+        if self.watcher:
+            await watches.start(change, self.watcher, evidence["number"], evidence["url"])
 
 
 async def pull_requests(period: Period) -> list[Write]:

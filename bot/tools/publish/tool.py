@@ -142,7 +142,8 @@ class Publish(Kind):
             case Commit(message=message):
                 return MakeCommit(active.claim, plan, bundle, message)
             case PullRequest() as pull:
-                return OpenPullRequest(pull, self.github, self.reads)
+                watcher = active.run.requester if active.repo_policy.watch else None
+                return OpenPullRequest(pull, self.github, self.reads, watcher)
             case _:
                 return PushBranch(self.reads, active.workspace.checkout(), plan, bundle, permit)
 

@@ -18,6 +18,7 @@ def check_json(repo: Repository, check: CheckRun) -> dict[str, Any]:
         "head_sha": check.sha,
         "status": "completed" if check.conclusion else "in_progress",
         "conclusion": check.conclusion,
+        "completed_at": check.reported_at if check.conclusion else None,
         "html_url": f"{repo.url}/runs/{check.id}",
         "details_url": f"{repo.url}/actions/runs/{check.id}/job/{check.id}",
         "output": output | {"annotations_count": len(check.annotations)},

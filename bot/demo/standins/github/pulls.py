@@ -33,7 +33,7 @@ def pull_json(state: State, repo: Repository, pull: Pull) -> dict[str, Any]:
         "head": side(pull.head, pull.head_sha, pull.fork),
         "base": side(pull.base, pull.base_sha),
         "created_at": pull.created_at,
-        "updated_at": pull.closed_at or pull.created_at,
+        "updated_at": pull.updated_at,
         "closed_at": pull.closed_at,
         "merged_at": pull.closed_at if pull.merged else None,
         "merge_commit_sha": pull.merge_sha,
@@ -121,6 +121,8 @@ async def list_pulls(request: Request) -> web.Response:
         and (not head or (owner.lower(), head) == ((pull.fork or repo.name).split("/")[0].lower(), pull.head))
         and query.get("base", pull.base) == pull.base
     ]
+    if query.get("sort") == "updated":
+        pulls.sort(key=lambda pull: pull["updated_at"])
     return request.page(pulls if query.get("direction") == "asc" else pulls[::-1])
 
 

@@ -144,6 +144,14 @@ class Pull:
     locked: bool = False
     fork: str | None = None
     """The repository that `head` is a branch of, if it is another."""
+    pushed_at: str = ""
+
+    @property
+    def updated_at(self) -> str:
+        """As on GitHub, checks and the base do not move it."""
+        said = [*(each.created_at for each in self.comments), *(each.submitted_at for each in self.reviews)]
+        edited = [each.created_at for each in self.events]
+        return max(self.created_at, self.pushed_at, self.closed_at or "", *said, *edited)
 
     @property
     def state(self) -> str:
@@ -167,6 +175,7 @@ class CheckRun:
     started_by: str = "octo-dev"
     annotations: list[tuple[str, int, str]] = field(default_factory=list)
     """As (path, line, message)."""
+    reported_at: str | None = None
 
 
 @dataclass(frozen=True)

@@ -252,6 +252,7 @@ class Repository:
         if not (sha := await self.head(ref)):
             raise ValueError(f"{self.name} has no {ref}.")
         self.checks.append(CheckRun(next(self._ids), sha, name, conclusion, summary, log))
+        self.checks[-1].reported_at = self._clock.stamp()
         return self.checks[-1]
 
     async def add_status(
@@ -295,7 +296,7 @@ class Repository:
             if after == ZERO:
                 self.close(pull.number)
             elif ref == head:
-                pull.head_sha = after
+                pull.head_sha, pull.pushed_at = after, self._clock.stamp()
             else:
                 pull.base_sha = after
         return self.activity[-1]

@@ -28,6 +28,7 @@ from bot.demo.standins.github.app import Token, credential_in
 from bot.demo.standins.github.browser import Browser
 from bot.demo.standins.github.delays import Delays
 from bot.demo.standins.github.git import Files, git
+from bot.demo.standins.github.rate_limit import RateLimit
 from bot.demo.standins.github.records import Refusal
 from bot.demo.standins.github.repository import Repository
 from bot.demo.standins.github.smart_http import git_refusal, install_hook, serve_git
@@ -65,6 +66,7 @@ class GitHubStandin(State):
             self.delays = Delays(token_calls=1, branch_calls=1)
         self.faults = faults or Faults()
         self.browser = Browser(self)
+        self.rate_limit = RateLimit(self.clock)
         self.client_url: str | None = None
         """Where a browser that follows a link to a pull request is sent, with the link's `path`."""
         self._prefix = "/api/v3" if enterprise else ""
@@ -170,7 +172,7 @@ class GitHubStandin(State):
                 return web.json_response(refusal.body, status=refusal.status)
 
         call = Call("github", route, {**http.match_info, **http.query, **body})
-        return await self.faults.serve(http, call, effect, _injected)
+        return await self.faults.serve(http, call, partial(self.rate_limit.serve, http, effect), _injected)
 
     async def _serve_git(self, http: web.Request) -> web.StreamResponse:
         body = await http.read()
