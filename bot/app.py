@@ -89,8 +89,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         stack.push_async_callback(_drain, settings, advance, jobs, fleet)
         await queues.enqueue_here({*(("advance", id) for id in under_way), *await fleet.due()})
         await fleet.adopt()
-        await routines.start()
-        for loop in (build(ProgressUpdates).run(), fleet.watch(jobs.busy)):
+        await routines.revive()
+        for loop in (build(ProgressUpdates).run(), fleet.watch(jobs.busy, routines)):
             stack.callback(asyncio.create_task(loop).cancel)
 
         events = build(Listeners).app(settings.slack_signing_secret)

@@ -263,7 +263,7 @@ def _installation() -> "Installation":
 def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
     import asyncio
 
-    from bot.store import STORAGE_ERRORS, Database, database_url
+    from bot.store import Database, DatabaseError, database_url
 
     here = _installation()
     here.chain.head()  # explains an absent database, and makes none
@@ -273,10 +273,8 @@ def _with_database(work: Callable[["Database", "Settings"], Awaitable[T]]) -> T:
         database = Database(database_url(settings.home, settings.database_url))
         try:
             return await work(database, settings)
-        except STORAGE_ERRORS as error:
-            raise SaysoError(
-                f"The database failed: {error.__cause__ or error}. Fix that, then retry."
-            ) from None
+        except DatabaseError as error:
+            raise SaysoError(f"The database failed: {error.orig}. Fix that and try again.") from None
         finally:
             await database.close()
 

@@ -86,9 +86,9 @@ class Queues:
         for job in JOBS:
             self.wake(job)
 
-    async def enqueue_routine(self, id: str, at: float, name: str, process: str) -> None:
+    async def enqueue_routine(self, id: str, at: float, name: str) -> None:
         async with self._database.transaction() as session:
-            await self._add(session, f"attend-{self._worker}", id, id, at, "routine", name, process)
+            await self._add(session, f"attend-{self._worker}", id, id, at, "routine", name, id)
 
     def wake(self, job: Job) -> None:
         if self._launched:

@@ -1,5 +1,6 @@
 """Work that this worker repeats, such as housekeeping. Each round is a workflow that queues the next."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from dbos import DBOS
 
 from bot.engine.jobs import RETRIED
 from bot.engine.queues import Queues
+from bot.store import STORAGE_ERRORS
 from bot.store.tables import new_id
 
 log = structlog.get_logger()
@@ -26,28 +28,36 @@ class Routine:
 class Routines:
     def __init__(self, queues: Queues, routines: Mapping[str, Routine]) -> None:
         self._queues, self._routines = queues, routines
-        self._process = new_id("process")  # each start begins its own rounds, and ends those of the last
+        # Each routine's next round and its time. Any other, as from an earlier process, does nothing.
+        self._next: dict[str, tuple[str, float]] = {}
 
         @DBOS.step(name="round", **RETRIED)
         async def perform_round(name: str) -> None:
-            began = time.time()
-            for task in routines[name].tasks:
-                try:
-                    await task()
-                except Exception as error:
-                    log.warning(
-                        "a routine task failed, and will be tried again", routine=name, cause=str(error)
-                    )
+            began, self._next[name] = time.time(), ("", math.inf)
+            await self._perform(name)
             await self._enqueue(name, began + routines[name].pause().total_seconds())
 
         @DBOS.workflow(name="routine", max_recovery_attempts=None)
-        async def routine(name: str, process: str) -> None:
-            if process == self._process:
+        async def routine(name: str, id: str) -> None:
+            if name in self._next and self._next[name][0] == id:
                 await perform_round(name)
 
-    async def start(self) -> None:
+    async def revive(self, overdue: float = 0.0) -> None:
+        """Starts each routine that has no next round, or whose round DBOS has lost."""
         for name in self._routines:
-            await self._enqueue(name, 0)
+            if name not in self._next or self._next[name][1] < time.time() - overdue:
+                try:
+                    await self._enqueue(name, time.time())
+                except STORAGE_ERRORS:  # housekeeping may be what frees the disk
+                    await self._perform(name)
+
+    async def _perform(self, name: str) -> None:
+        for task in self._routines[name].tasks:
+            try:
+                await task()
+            except Exception as error:
+                log.warning("a routine task failed, and will be tried again", routine=name, cause=str(error))
 
     async def _enqueue(self, name: str, at: float) -> None:
-        await self._queues.enqueue_routine(new_id(name), at, name, self._process)
+        self._next[name] = (id := new_id(name)), at
+        await self._queues.enqueue_routine(id, at, name)

@@ -8,6 +8,7 @@ import structlog
 
 from bot.engine.fence import Fence
 from bot.engine.queues import Queues
+from bot.engine.routines import Routines
 from bot.store import Database, workers
 from bot.store.threads import Job, Threads
 
@@ -65,11 +66,12 @@ class Fleet:
                 self.problem = "The database cannot be written."
                 log.error("the heartbeat failed", cause=str(error))
 
-    async def watch(self, busy: Collection[tuple[Job, str]]) -> None:
+    async def watch(self, busy: Collection[tuple[Job, str]], routines: Routines) -> None:
         """Looks for what DBOS cannot know of: a dead worker's threads, and workflows that it has lost."""
         while True:
             await asyncio.sleep(self._interval)
             try:
+                await routines.revive(OVERDUE_BEATS * self._interval)
                 await self.adopt()
                 if stuck := await self.stuck(busy):
                     log.warning("jobs are overdue, and will be queued again", jobs=len(stuck), first=stuck[0])

@@ -14,6 +14,7 @@ from bot.errors import ConfigError
 from bot.store.priority import PrioritySemaphore
 
 Session = AsyncSession
+DatabaseError = DBAPIError
 # Those that waiting can cure. A statement that is refused for its content is a fault in Sayso instead.
 STORAGE_ERRORS = (OperationalError, InterfaceError, InternalError, PoolTimeout)
 SQLITE_FILE = "sayso.db"
