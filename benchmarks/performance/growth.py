@@ -80,16 +80,16 @@ async def large_diff(bench):
 
 
 async def large_output(bench):
-    async def job(world, megabytes):
-        command = call("bash", command=f"yes 'a line of output' | head -c {megabytes}000000", timeout=900)
+    async def job(world, kilobytes):
+        command = call("bash", command=f"yes 'a line of output' | head -c {kilobytes}000", timeout=900)
 
         async def run_it():
-            await (await world.mention(f"print {megabytes} megabytes", command, "Printed.")).reply()
-            assert f"{megabytes * 10**6:,} bytes in all. The whole is" in world.model.requests[-1].last.text
+            await (await world.mention(f"print {kilobytes} kilobytes", command, "Printed.")).reply()
+            assert f"{kilobytes * 1000:,} bytes in all. The whole is" in world.model.requests[-1].last.text
 
         return await timed(run_it())
 
-    return await _grows(bench, "{:,} MB of command output", bench.size((100, 1000), (20, 200)), job)
+    return await _grows(bench, "{:,} kB of command output", (1600, 16_000), job)  # the most that is kept
 
 
 async def many_receipts(bench):
