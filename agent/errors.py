@@ -16,6 +16,8 @@ class ModelRejected(ModelError):
 class ModelUnavailable(ModelError):
     """The provider is down, overloaded or rate limiting. The same request may work later."""
 
+    retry_after: float | None = None  # seconds, if the provider said
+
 
 class ContextOverflow(ModelError):
     """The conversation no longer fits the model's context."""

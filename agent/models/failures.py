@@ -74,7 +74,9 @@ class Failure(Exception):
                 fix = "Try again in a few minutes."
             else:
                 fix = "Check the API base URL and the network, then try again."
-            return ModelUnavailable(f"The model {model} gave no answer in {tries} ({cause}). {fix}")
+            unavailable = ModelUnavailable(f"The model {model} gave no answer in {tries} ({cause}). {fix}")
+            unavailable.retry_after = self.retry_after
+            return unavailable
         if self.no_credit:
             fix = "Add credit or raise the budget with the provider."
         elif self.status in (401, 403):

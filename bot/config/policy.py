@@ -78,6 +78,7 @@ class Limits(Section):
     daily_cost_usd: v.Dollars | None = None
     idle_sleep: v.Duration = timedelta(minutes=15)
     command_timeout: v.Duration = timedelta(minutes=30)
+    outage_wait: v.Duration = timedelta(minutes=11)  # so that one try comes after ten
     max_concurrent_runs: v.Count = 100
     runs_per_user_per_hour: v.Count = 60
     max_file_mb: v.Count = 50

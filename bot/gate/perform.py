@@ -3,8 +3,6 @@
 import asyncio
 from dataclasses import dataclass
 
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt
-
 from bot.chat.access import Access
 from bot.chat.service import SlackError
 from bot.engine.fence import Fence
@@ -18,15 +16,13 @@ from bot.gate.mutation import (
     Rescoped,
     Unknowable,
 )
-from bot.gate.stop import Stopped
+from bot.gate.outages import Outages, is_passing
+from bot.gate.stop import Interrupted, Interrupts, Stopped
 from bot.store.tables import Permit, Run
 from bot.store.threads import Claim
 from bot.telemetry import Telemetry
-from github_ops import GitHubApp, RateLimited, Unavailable, Uncertain
+from github_ops import GitHubApp, Uncertain
 from policies import digest
-
-ATTEMPTS = 5
-LONGEST_WAIT = 60.0
 
 Outcome = tuple[OutcomeStatus, Evidence]
 
@@ -38,6 +34,8 @@ class Gate:
     fence: Fence
     github: GitHubApp
     access: Access
+    outages: Outages
+    interrupts: Interrupts
 
     async def perform(self, claim: Claim, permit: Permit, mutation: PlainMutation | GitHubMutation) -> Permit:
         """Returns the permit with its outcome. One that has an outcome already is returned as it is."""
@@ -58,11 +56,9 @@ class Gate:
         self, claim: Claim, permit: Permit, mutation: PlainMutation | GitHubMutation
     ) -> Outcome:
         was_in_doubt = may_have_happened = permit.state == "started"
-        attempts = AsyncRetrying(
-            retry=retry_if_exception(_may_pass), wait=_pause, stop=stop_after_attempt(ATTEMPTS), reraise=True
-        )
+        interrupt = self.interrupts.of(permit.run_id)
         try:
-            async for attempt in attempts:
+            async for attempt in self.outages.retrying(interrupt, _may_pass):
                 with attempt:
                     if may_have_happened and (evidence := await mutation.find()) is not None:
                         break
@@ -77,8 +73,11 @@ class Gate:
                         raise
         except Unknowable as error:
             return "unknown", {"error": str(error)}
-        except EXPLAINED as error:
-            outcome: Outcome = "unknown" if may_have_happened else "failed", {"error": str(error)}
+        except (*EXPLAINED, Interrupted) as error:
+            if isinstance(error, Interrupted) and not interrupt.stopped:
+                raise  # a shutdown: the next start takes the permit up where it is
+            cause = str(error) or "The run was stopped while this waited to be tried again."
+            outcome: Outcome = "unknown" if may_have_happened else "failed", {"error": cause}
             return await _after_a_last_look(mutation, outcome) if was_in_doubt else outcome
         return "succeeded", evidence or {}
 
@@ -144,13 +143,4 @@ def _leaves_doubt(error: BaseException) -> bool:
 
 
 def _may_pass(error: BaseException) -> bool:
-    if isinstance(error, RateLimited | SlackError) and error.retry_after:
-        return error.retry_after <= LONGEST_WAIT
-    return _leaves_doubt(error) or isinstance(error, Rescoped | Unavailable)
-
-
-def _pause(state: RetryCallState) -> float:
-    error = state.outcome and state.outcome.exception()
-    if isinstance(error, RateLimited | SlackError) and error.retry_after:
-        return error.retry_after
-    return 0.0 if isinstance(error, Rescoped) else 0.25 * 2.0**state.attempt_number
+    return is_passing(error) or isinstance(error, Uncertain | Rescoped)

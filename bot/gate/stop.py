@@ -1,7 +1,7 @@
 """Breaking into a run's waits, for Stop and for shutdown. Transactions and GitHub writes are never cut."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from bot.errors import SaysoError
@@ -19,6 +19,7 @@ class Interrupt:
     def __init__(self) -> None:
         self.stopped = False
         self.draining = False
+        self.report: Callable[[str], None] = lambda status: None  # shows people what the run waits for
         self._waits: dict[asyncio.Timeout, bool] = {}  # -> whether shutdown may cut it too
 
     def check(self) -> None:
@@ -63,6 +64,9 @@ class Interrupts:
             yield interrupt
         finally:
             del self._runs[run_id]
+
+    def of(self, run_id: str) -> Interrupt:
+        return self._runs.get(run_id) or Interrupt()
 
     def stop(self, run_id: str) -> None:
         if interrupt := self._runs.get(run_id):

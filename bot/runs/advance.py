@@ -12,6 +12,7 @@ from bot.chat.progress import LiveUpdates, Reporter, progress_key, working
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED
 from bot.gate.grants import Grants
+from bot.gate.outages import Outages
 from bot.gate.stop import Interrupted, Interrupts
 from bot.runs.ending import Ending, Endings, told_to_end
 from bot.runs.slots import Slots
@@ -37,6 +38,7 @@ class Advance:
     outbox: Outbox
     updates: LiveUpdates
     interrupts: Interrupts
+    outages: Outages
     slots: Slots
     workspaces: Workspaces
     starts: Starts
@@ -108,9 +110,9 @@ class Advance:
                 grants = await Grants.load(change.session, run) if run.started_call else Grants()
             conversation = await Conversation.load(claim, run_id)
             reporter = Reporter(self.updates, self.outbox.mask, claim.thread, run)
-            active = ActiveRun(
-                claim, run, interrupt, conversation, workspace, reporter, grants, self.outbox, self.policy
-            )
+            interrupt.report = reporter.status
+            shared = self.outbox, self.policy, self.outages
+            active = ActiveRun(claim, run, interrupt, conversation, workspace, reporter, grants, *shared)
             try:
                 with (
                     self.telemetry.span("run", run=run_id, thread=claim.thread.id),
@@ -128,7 +130,7 @@ class Advance:
             with self.slots.hold():
                 if not active.run.started_at:
                     with low_priority():
-                        await self.starts.start(active)
+                        await active.patiently(lambda: self.starts.start(active))
                 return await self.turns.take(active)
         except Interrupted:
             await active.store()

@@ -3,8 +3,9 @@
 import base64
 import html
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from agent.messages import Image, UserMessage
 from agent.models import Model
@@ -18,6 +19,8 @@ from bot.store import blobs, mail
 from bot.store.tables import InboxItem, Json
 from bot.tools.active import ActiveRun
 from bot.workspace.lifecycle import UPLOADS, upload_path
+
+T = TypeVar("T")
 
 MAX_CONTEXT_CHARS = 60_000
 MAX_FILES = 10
@@ -47,8 +50,7 @@ class Intake:
         """Adds them to the conversation and marks them heard, in one transaction."""
         active, newest = self.active, items[-1].body["ts"]
         try:
-            async with active.interrupt.during(repeatable=True):
-                history, gap = await self._history(newest), ""
+            history, gap = await self._from_slack(lambda: self._history(newest)), ""
         except SlackError as error:
             history, gap = [], f"{UNREADABLE} {error}"
         transcript = await self.chat.transcript([*map(Request.of, items)], history)
@@ -69,6 +71,13 @@ class Intake:
                 active.outbox.say(change, f":warning: {escape(problem)}")
             active.run.heard = True
             active.conversation.append(UserMessage(text, tuple(files.images)))
+
+    async def _from_slack(self, read: Callable[[], Awaitable[T]]) -> T:
+        async def unless_stopped() -> T:
+            async with self.active.interrupt.during(repeatable=True):
+                return await read()
+
+        return await self.active.patiently(unless_stopped)
 
     async def _history(self, before: str) -> list[Json]:
         """Requests are left out: they reach the model as requests."""
@@ -106,8 +115,8 @@ class Intake:
 
     async def _store(self, file: Json) -> tuple[str, bytes]:
         active = self.active
-        async with active.interrupt.during(repeatable=True):
-            name, data = await self.chat.download(file, active.policy.limits.max_file_mb * 2**20)
+        most = active.policy.limits.max_file_mb * 2**20
+        name, data = await self._from_slack(lambda: self.chat.download(file, most))
         box = await active.box()
         async with active.claim.change() as change:
             name = safe_name(name)

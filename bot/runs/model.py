@@ -42,6 +42,15 @@ class RunModel:
         tools: Sequence[ToolSpec] = (),
         listener: Listener | None = None,
     ) -> AssistantMessage:
+        return await self.active.patiently(lambda: self._reply(messages, instructions, tools, listener))
+
+    async def _reply(
+        self,
+        messages: Sequence[Message],
+        instructions: str,
+        tools: Sequence[ToolSpec],
+        listener: Listener | None,
+    ) -> AssistantMessage:
         telemetry, began = self.telemetry, time.monotonic()
         with telemetry.span("model call", model=self.name) as span:
             try:

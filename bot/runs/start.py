@@ -1,10 +1,7 @@
 """Starting a run: whose access, which repository, and a workspace that is up to date."""
 
-import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
-
-from tenacity import AsyncRetrying, RetryCallState, stop_after_attempt
 
 from agent.models import Model
 from bot.chat.access import Access
@@ -13,7 +10,6 @@ from bot.chat.progress import WORKING
 from bot.chat.requests import Request
 from bot.chat.service import Chat
 from bot.gate import Journal
-from bot.gate.perform import ATTEMPTS, LONGEST_WAIT
 from bot.runs.prompt import instructions
 from bot.runs.toolkit import Toolkit
 from bot.store import blobs, mail, runs
@@ -23,7 +19,7 @@ from bot.tools.active import ActiveRun
 from bot.workspace.saved import store_checkpoint
 from bot.workspace.target import Target, Targets, new_branch, title_of
 from bot.workspace.upstream import catch_up
-from github_ops import GitHubApp, NotInstalled, RateLimited, Reads, Unavailable
+from github_ops import GitHubApp, NotInstalled, Reads
 
 INSTRUCTIONS_BLOB = "instructions"
 EARLIER_REQUESTS = 10
@@ -40,19 +36,6 @@ class Starts:
     model: Model
 
     async def start(self, active: ActiveRun) -> None:
-        """A rate limit or a hiccup at GitHub delays a request, and ends it only if it lasts."""
-
-        async def wait(seconds: float) -> None:
-            active.reporter.status(f"GitHub is busy. Waiting {seconds:.0f} s…")
-            async with active.interrupt.during(repeatable=True):
-                await asyncio.sleep(seconds)
-
-        attempts = AsyncRetrying(
-            sleep=wait, retry=_may_pass, wait=_pause, stop=stop_after_attempt(ATTEMPTS), reraise=True
-        )
-        await attempts(self._start, active)
-
-    async def _start(self, active: ActiveRun) -> None:
         """Safe to repeat. Raises an explained error if the run may not, or cannot, go ahead."""
         run = active.run
         async with active.claim.read() as session:
@@ -147,18 +130,6 @@ class Starts:
             "skills": list(policy.agent.skills),
             "mcp_servers": list(policy.mcp),
         }
-
-
-def _may_pass(state: RetryCallState) -> bool:
-    error = state.outcome and state.outcome.exception()
-    if isinstance(error, RateLimited):
-        return error.retry_after <= LONGEST_WAIT
-    return isinstance(error, Unavailable) and state.attempt_number == 1  # each call has had three tries
-
-
-def _pause(state: RetryCallState) -> float:
-    error = state.outcome and state.outcome.exception()
-    return error.retry_after if isinstance(error, RateLimited) else 1.0
 
 
 def _caveats(active: ActiveRun, target: Target) -> Iterator[str]:

@@ -18,6 +18,7 @@ from policies import Person
 READ_ATTEMPTS = 4
 LONGEST_WAIT = 10.0
 _NAMES_KEPT = 5000
+BAD_TOKEN = frozenset({"invalid_auth", "token_revoked", "token_expired", "account_inactive"})
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Slack:
         # The SDK's own retry would send a post twice after a dropped connection.
         self.client = AsyncWebClient(token, base_url=api_url, session=self.http, retry_handlers=[])
         self.client.proxy = None  # the SDK ignores NO_PROXY; the session reads both variables
+        self.token_refused = False  # by the latest call that Slack answered
         self._names: dict[str, str] = {}
 
     async def connect(self) -> None:
@@ -73,9 +75,12 @@ class Slack:
             else:
                 response = await self.client.api_call(method, params=given)
         except SlackApiError as error:
-            raise _explain(method, error.response) from error
+            refusal = _explain(method, error.response)
+            self.token_refused = refusal.code in BAD_TOKEN
+            raise refusal from error
         except (aiohttp.ClientError, SlackRequestError, TimeoutError, OSError) as error:
             raise SlackError(method, "unreachable", fix=diagnose(error)) from error
+        self.token_refused = False
         return dict(response.data)  # type: ignore[arg-type]
 
     @retry(

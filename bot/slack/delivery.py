@@ -3,24 +3,27 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 
 import structlog
 
 from bot.chat.service import SlackError
 from bot.engine.fence import Fence
 from bot.gate import Approvals
-from bot.slack.api import Slack
+from bot.slack.api import BAD_TOKEN, Slack
 from bot.slack.blocks import Post
 from bot.slack.progress import UpdateBudget
 from bot.store.tables import Card, OutboxItem, Thread
 from bot.store.threads import Claim
+from bot.telemetry import Telemetry
 
 log = structlog.get_logger()
 
-MAX_ATTEMPTS = 1500  # about a day
-LONGEST_BACKOFF = 60.0
-_BAD_TOKEN = {"invalid_auth", "token_revoked", "token_expired", "account_inactive"}
+MAX_ATTEMPTS = 6000  # about a day
+LONGEST_BACKOFF = 15.0
+SPACING = 1.0  # Slack takes about one post a second in a channel, and as many updates in a workspace
+# Someone can invite the bot back. A private channel that it has left is "not found".
+_OUT_OF_CHANNEL = {"not_in_channel", "channel_not_found", "is_archived"}
 _BAD_BLOCKS = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
 STORAGE_METADATA = {"event_type": "sayso_notice", "event_payload": {"key": "storage"}}
 CANNOT_WRITE = ":warning: I cannot write to my database (the disk may be full, or the server unreachable)"
@@ -36,6 +39,8 @@ class Delivery:
     budget: UpdateBudget
     fence: Fence
     approvals: Approvals
+    telemetry: Telemetry
+    _next_turn: dict[str, float] = field(default_factory=dict)  # by channel, while Slack limits its rate
 
     async def say_stalled(self, thread: Thread) -> None:
         """The one message that cannot go through the outbox."""
@@ -126,18 +131,31 @@ class Delivery:
             self.budget.pause(error.retry_after)
         async with claim.change() as change:
             item = await change.session.get_one(OutboxItem, sent.id)
-            may_pass = error.is_passing or error.code in _BAD_TOKEN
-            if may_pass and sent.attempts < MAX_ATTEMPTS:
+            may_pass = error.is_passing or error.code in BAD_TOKEN | _OUT_OF_CHANNEL
+            if error.retry_after:  # nothing was posted, so there will be nothing more to look for
+                channel = "" if item.ts else post.channel or claim.thread.channel
+                item.attempts, item.due_at = sent.attempts, self._take_turn(channel, error.retry_after)
+            elif may_pass and sent.attempts < MAX_ATTEMPTS:
                 item.attempts = sent.attempts + 1
-                backoff = min(0.25 * 2 ** min(item.attempts, 10), LONGEST_BACKOFF)
-                item.due_at = time.time() + (error.retry_after or backoff)
+                item.due_at = time.time() + min(0.25 * 2 ** min(item.attempts, 10), LONGEST_BACKOFF)
             elif post.kind == "card" and not item.ts:
                 if (card := await change.session.get_one(Card, item.key)).state == "pending":
                     await self.approvals.could_not_post(change, card, str(error))
-                item.delivered = item.revision
+                self._give_up(item, post, error)
             elif item.revision != sent.revision:
                 pass  # what was refused is out of date, and the new version gets its own try
             elif error.code in _BAD_BLOCKS and post.blocks:
                 item.body = asdict(replace(post, blocks=[]))
             else:
-                item.delivered = item.revision
+                self._give_up(item, post, error)
+
+    def _take_turn(self, channel: str, retry_after: float) -> float:
+        """Messages that were turned away line up, or all of them would come back at once, again and again."""
+        turn = max(time.time() + retry_after, self._next_turn.get(channel, 0))
+        self._next_turn[channel] = turn + SPACING
+        return turn
+
+    def _give_up(self, item: OutboxItem, post: Post, error: SlackError) -> None:
+        log.error("a message was given up", kind=post.kind, key=item.key, cause=str(error))
+        self.telemetry.gave_up("message")
+        item.delivered = item.revision

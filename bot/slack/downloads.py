@@ -8,6 +8,7 @@ import aiohttp
 from yarl import URL
 
 from bot.chat.files import safe_name
+from bot.chat.service import SlackError
 from bot.errors import SaysoError
 
 _MAX_REDIRECTS = 5
@@ -24,6 +25,16 @@ class _Refused(Exception):
     """Why a file cannot be had, without its name."""
 
 
+class _Unavailable(_Refused):
+    """The same, for a cause that can pass."""
+
+
+class _DownloadFailed(SlackError):
+    def __init__(self, message: str) -> None:
+        super().__init__("file download", "unreachable")
+        self.args = (message,)
+
+
 async def download(
     session: aiohttp.ClientSession, file: Mapping[str, Any], *, token: str, api_url: str, max_bytes: int
 ) -> bytes:
@@ -34,13 +45,13 @@ async def download(
     try:
         return await _fetch(session, file, token, URL(api_url), max_bytes)
     except _Refused as refusal:
-        reason = str(refusal)
+        reason, may_pass = str(refusal), isinstance(refusal, _Unavailable)
     except (aiohttp.ClientError, TimeoutError):
-        reason = "the connection to Slack failed. Try again."
+        reason, may_pass = "the connection to Slack failed. Try again.", True
     except ValueError:
-        reason = "its address is malformed. Upload it again."
+        reason, may_pass = "its address is malformed. Upload it again.", False
     name = safe_name(str(file.get("name") or file.get("title") or file.get("id") or ""))
-    raise SaysoError(f"Could not download {name}: {reason}")
+    raise (_DownloadFailed if may_pass else SaysoError)(f"Could not download {name}: {reason}")
 
 
 async def _fetch(
@@ -91,7 +102,8 @@ async def _body(response: aiohttp.ClientResponse, max_bytes: int) -> bytes:
     if response.status in (404, 410):
         raise _Refused("Slack no longer has it. Upload it again.")
     if response.status != 200:
-        raise _Refused(f"Slack answered with status {response.status}. Try again in a minute.")
+        failure = _Unavailable if response.status >= 500 or response.status == 429 else _Refused
+        raise failure(f"Slack answered with status {response.status}. Try again in a minute.")
     data = bytearray()
     async for chunk in response.content.iter_chunked(1 << 16):
         data += chunk

@@ -1,7 +1,7 @@
 """Socket Mode. The SDK keeps the connection alive; this only opens it, and explains a refusal."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -18,8 +18,8 @@ BLOCKED = "Let this machine open WebSockets to it, or unset SLACK_APP_TOKEN to t
 
 
 @asynccontextmanager
-async def socket_mode(app: AsyncApp, app_token: str) -> AsyncIterator[None]:
-    """Left to itself, the SDK would try a bad token or a blocked host for ever."""
+async def socket_mode(app: AsyncApp, app_token: str) -> AsyncIterator[Callable[[], bool]]:
+    """Gives a test of whether the socket is open. The SDK alone would try a bad token or host for ever."""
     handler = AsyncSocketModeHandler(app, app_token)
     client = handler.client
     try:
@@ -40,6 +40,6 @@ async def socket_mode(app: AsyncApp, app_token: str) -> AsyncIterator[None]:
                 await handler.connect_async()  # type: ignore[no-untyped-call]
         except TimeoutError:
             raise ConfigError(f"Slack's socket at {URL(address).host} did not open. {BLOCKED}") from None
-        yield
+        yield lambda: not (client.stale or client.current_session is None or client.current_session.closed)
     finally:
         await handler.close_async()  # type: ignore[no-untyped-call]

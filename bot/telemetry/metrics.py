@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from itertools import product
+from typing import Literal, get_args
 
 from prometheus_client import (
     CollectorRegistry,
@@ -17,6 +18,8 @@ from agent.messages import Usage
 from bot.config import Settings
 from bot.telemetry.traces import Span, Tracer, tracing_is_on
 from policies.actions import action_types
+
+GivenUp = Literal["message", "wait", "event", "workspace"]
 
 _WORK_SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 1800)
 _HUMAN_SECONDS = (5, 15, 30, 60, 120, 300, 900, 3600, 4 * 3600, 24 * 3600)
@@ -57,10 +60,21 @@ class Telemetry:
         self._tool_time = histogram("tool_call_seconds", "A tool call's duration.", _WORK_SECONDS)
         self._mutations = counter("mutations_total", "Mutations, by outcome.", "kind", "status")
         self._active = Gauge("sayso_active_runs", "Runs that this process is working on.", registry=registry)
+        self._delays = counter("delays_total", "Waits for a service that failed or was busy.", "service")
+        self._given_up = counter(
+            "given_up_total", "Messages, waits and workspaces that were given up.", "what"
+        )
+        self._overruns = counter("sandbox_overruns_total", "Times that a sandbox passed a limit.", "limit")
+        self.disk_free = Gauge("sayso_disk_free_bytes", "Free space where SAYSO_HOME is.", registry=registry)
+        self.slack_connected = Gauge(
+            "sayso_slack_connected", "0 while the socket is down or the token is refused.", registry=registry
+        )
         # Prometheus sees no increase in a series that is born at 1, so an alert would miss the first failure.
         for kind, status in product(action_types(), ("succeeded", "failed", "unknown")):
             self._mutations.labels(kind, status)
         self._model_calls.labels("failed")
+        for what in get_args(GivenUp):
+            self._given_up.labels(what)
 
     def render(self) -> bytes:
         """The body of `/metrics`, of type `CONTENT_TYPE`."""
@@ -111,6 +125,15 @@ class Telemetry:
 
     def mutation(self, kind: str, status: str) -> None:
         self._mutations.labels(kind, status).inc()
+
+    def delayed(self, service: str) -> None:
+        self._delays.labels(service).inc()
+
+    def gave_up(self, what: GivenUp) -> None:
+        self._given_up.labels(what).inc()
+
+    def sandbox_overran(self, limit: str) -> None:
+        self._overruns.labels(limit).inc()
 
     def span(self, name: str, /, **attributes: object) -> AbstractContextManager[Span]:
         """Spans opened inside the block, also across `await`, become this one's children."""

@@ -1,14 +1,16 @@
 """A run while this process works on it."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from agent.messages import Usage
 from bot.chat.outbox import Outbox
 from bot.chat.progress import Reporter
 from bot.config import Policy, PolicyFile, RepoPolicy
 from bot.gate.grants import Grants
+from bot.gate.outages import Outages
 from bot.gate.stop import Interrupt, Interrupted
 from bot.store import runs
 from bot.store.conversation import Conversation
@@ -16,6 +18,8 @@ from bot.store.tables import Run, Thread
 from bot.store.threads import Change, Claim
 from bot.workspace.lifecycle import Workspace
 from bot.workspace.pool import Box
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -31,6 +35,7 @@ class ActiveRun:
     grants: Grants
     outbox: Outbox
     policy_file: PolicyFile
+    outages: Outages
     _unsaved_usage: list[Usage] = field(default_factory=list)
 
     @property
@@ -58,7 +63,14 @@ class ActiveRun:
             change.note(text)
 
     async def box(self) -> Box:
-        return await self.workspace.ready(self.interrupt)
+        return await self.patiently(lambda: self.workspace.ready(self.interrupt))
+
+    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Repeats `work`, which must be safe to repeat, until an outage is over or has lasted too long."""
+        async for attempt in self.outages.retrying(self.interrupt):
+            with attempt:
+                result = await work()
+        return result
 
     def spend(self, usage: Usage) -> None:
         """Counts one model call, as a step."""

@@ -63,7 +63,7 @@ class FreeTool(Tool):
         return Signature(self.answer, name=self.name, supplied=["call"])
 
     async def run(self, call: Call, arguments: Arguments) -> ToolOutput:
-        return await self.answer(call, **self.signature.bind(arguments))
+        return await call.active.patiently(partial(self.answer, call, **self.signature.bind(arguments)))
 
 
 class Kind(Tool):
@@ -86,7 +86,8 @@ class Kind(Tool):
         return Signature(self.propose, name=self.name, supplied=["call"])
 
     async def decide(self, call: Call, arguments: Arguments) -> Decision:
-        return await call.authorise(partial(self.propose, call, **self.signature.bind(arguments)))
+        propose = partial(self.propose, call, **self.signature.bind(arguments))
+        return await call.authorise(lambda: call.active.patiently(propose))
 
     async def run(self, call: Call, arguments: Arguments) -> ToolOutput:
         return await call.carry_out(self.perform)

@@ -36,6 +36,7 @@ async def test_a_thread_works_on_the_repository_and_base_that_its_first_mention_
 
 
 @pytest.mark.thorough
+@pytest.mark.world(config='limits.outage_wait = "2s"')
 async def test_a_request_that_cannot_start_gets_cause_and_fix_and_can_be_tried_again(world):
     empty = await world.add_repository("acme/empty", None)
     thread = await world.mention("acme/empty: add a file")

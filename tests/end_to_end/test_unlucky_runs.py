@@ -40,6 +40,7 @@ async def test_huge_output_is_cut_and_a_long_history_is_shrunk_without_losing_th
 
 
 @pytest.mark.thorough
+@pytest.mark.world(config='limits.outage_wait = "1s"')
 async def test_model_errors_get_bounded_retries_then_a_clear_message_and_the_run_can_be_resumed(world):
     limited = Fault(429, retry_after=0.2)
     half_a_call = CutStream(COUNT)
