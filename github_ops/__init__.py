@@ -51,6 +51,7 @@ from github_ops.records import (
     Comment,
     FailedCheck,
     Feedback,
+    Issue,
     PullRequest,
     Repository,
 )
@@ -87,6 +88,7 @@ __all__ = [
     "HistoryLost",
     "Installation",
     "InvalidName",
+    "Issue",
     "LinkFailed",
     "Mirror",
     "MissingPermission",

@@ -1,13 +1,18 @@
 """Reading an issue or a pull request by its number, which does not say which of the two it is."""
 
+from contextlib import suppress
 from datetime import datetime
 
 from github_ops.api import Rejected
 from github_ops.app import GitHubApp
-from github_ops.errors import NotFound
+from github_ops.errors import MissingPermission, NotFound
 from github_ops.reads import Reads
 from github_ops.records import Comment, Issue, PullRequest
 from github_ops.tokens import Operation
+
+
+class NoSuchNumber(NotFound):
+    """There never was such an issue or pull request."""
 
 
 class Issues:
@@ -31,7 +36,7 @@ class Issues:
                 raise
             raise NotFound(f"{repo}#{number} was deleted, or {repo} has turned issues off.") from None
         if item is None:
-            raise NotFound(f"{repo} has no issue or pull request #{number}. Check the number.")
+            raise NoSuchNumber(f"{repo} has no issue or pull request #{number}. Check the number.")
         issue = Issue.parse(item)
         # GitHub redirects to a transferred issue, and whoever asked may not be a reader of its new home.
         if not issue.url.lower().endswith(f"/{repo.lower()}/issues/{number}"):
@@ -45,6 +50,33 @@ class Issues:
         token = await self._app.read_token(repo, Operation.READ_ISSUES)
         listed = token.pages(f"/issues/{subject.number:d}/comments")
         return [Comment.parse("conversation", subject.number, item) async for item in listed]
+
+    async def reviews(self, repo: str, number: int) -> list[Comment]:
+        """A pull request's, less the empty ones that GitHub wraps around single comments on lines."""
+        token = await self._app.read_token(repo, Operation.READ_PULL_REQUESTS)
+        listed = [
+            Comment.parse("review", number, item) async for item in token.pages(f"/pulls/{number:d}/reviews")
+        ]
+        return [review for review in listed if review.body or review.verdict != "commented"]
+
+    async def recent(self, repo: str, most: int) -> list[Issue | PullRequest]:
+        """Up to `most` of each sort that changed last. Issues only if the App may read them."""
+        query: dict[str, str | int] = {
+            "state": "all",
+            "sort": "updated",
+            "direction": "desc",
+            "per_page": most,
+        }
+        token = await self._app.read_token(repo, Operation.READ_PULL_REQUESTS)
+        found: list[Issue | PullRequest] = [*map(PullRequest.parse, await token.get("/pulls", **query))]
+        with suppress(MissingPermission):
+            token = await self._app.read_token(repo, Operation.READ_ISSUES)
+            found += [
+                Issue.parse(item)
+                for item in await token.get("/issues", **query)
+                if "pull_request" not in item
+            ]
+        return found
 
     async def own_comments(self, repo: str, number: int) -> list[Comment]:
         """The App's comments and reviews there."""

@@ -78,7 +78,7 @@ async def reconcile(
             continue
         try:
             period = partial(Period, github, Reads(github), (await github.identity()).login, name, wide)
-            found = {each.kind: await each.writes(period(before[each.kind])) for each in kinds}
+            found = {each.kind: await each.writes(period(before[each.kind], before)) for each in kinds}
         except BadCredentials:
             raise
         except GitHubError as error:

@@ -38,7 +38,8 @@ class Toolkit:
         own = [
             tool
             for tool in self._own
-            if (has_repository or not tool.needs_repository)
+            if tool.offered
+            and (has_repository or not tool.needs_repository)
             and not any(rule.matches_tool(tool.name) for rule in refusals)
         ]
         tools = {

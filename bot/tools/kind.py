@@ -1,7 +1,8 @@
 """The shapes of a tool. Before each call the loop asks it to `decide`, and then, if allowed, to `run`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
@@ -9,13 +10,16 @@ from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 from agent.loop import Allow, Decision
 from agent.tools import ToolOutput, ToolSpec
 from agent.tools.function import Signature
+from bot.chat.access import NoAccess
 from bot.chat.cards import CardAction
+from bot.chat.markup import escape
 from bot.gate.mutation import Evidence, GitHubMutation
 from bot.receipts.github_record import Audited, Period, Write
 from bot.store.tables import Permit
 from bot.store.threads import Change
+from bot.tools.active import ActiveRun
 from bot.tools.call import Call, Proposal
-from github_ops import Operation, Token
+from github_ops import MissingPermission, NotFound, NotInstalled, Operation, Refused, Token
 from policies.actions import BaseAction
 
 A = TypeVar("A", bound=BaseAction)
@@ -32,6 +36,7 @@ class Described(Protocol):
 class Tool(ABC):
     name: str
     needs_repository: ClassVar[bool] = True
+    offered: ClassVar[bool] = True  # to the model; otherwise only a button runs it
 
     @property
     @abstractmethod
@@ -81,6 +86,10 @@ class Kind(Tool):
         """For a button or a command, with no model to give arguments."""
         return await self.propose(call)
 
+    async def propose_undo(self, call: Call, done: list[Permit]) -> Proposal | str:
+        """The inverse of a card's succeeded actions, whose type names this tool as `undone_by`."""
+        raise NotImplementedError
+
     @cached_property
     def signature(self) -> Signature:
         return Signature(self.propose, name=self.name, supplied=["call"])
@@ -99,6 +108,9 @@ class GitHubKind(Kind, Generic[A]):
     action_type: type[A]
     operation: Operation
     access: Literal["read", "write"] = "write"
+
+    def operation_for(self, permit: Permit) -> Operation:
+        return self.operation
 
     async def check(self, action: A) -> None:
         """Raises unless the world is still as the card showed it."""
@@ -128,17 +140,32 @@ class GitHubKind(Kind, Generic[A]):
     def audited(cls) -> Sequence[Audited]:
         return [Audited(cls.action_type.kind, cls.writes)]
 
+    async def decide(self, call: Call, arguments: Arguments) -> Decision:
+        async with telling_the_thread(call.active):
+            return await super().decide(call, arguments)
+
     async def perform(self, call: Call, permits: list[Permit]) -> ToolOutput:
         """In order, stopping at the first failure."""
         lines: list[str] = []
         for permit in permits:
             action = self.action_type.from_json(permit.action)
-            bound = _Bound(self, action, permit.id, permit.action["repo"], self.operation, self.access)
+            operation = self.operation_for(permit)
+            bound = _Bound(self, action, permit.id, permit.action["repo"], operation, self.access)
             permit = await call.perform(permit, bound)
             if failure := CardAction.of(permit).failure:
                 return ToolOutput(" ".join([*lines, failure]), is_error=True)
             lines.append(self.report(action, permit.evidence))
         return ToolOutput(" ".join(lines))
+
+
+@asynccontextmanager
+async def telling_the_thread(active: ActiveRun) -> AsyncIterator[None]:
+    """People hear of an obstacle from Sayso itself, since the model's account of it may differ."""
+    try:
+        yield
+    except (NoAccess, Refused, MissingPermission, NotFound, NotInstalled) as error:
+        await active.say(f":warning: {escape(str(error))}")
+        raise
 
 
 @dataclass

@@ -10,7 +10,7 @@ from bot.workspace.checkout.results import (
     Saved,
     Unpublishable,
 )
-from bot.workspace.checkout.state import CheckoutError, Checkpoint, Lineage, Plan
+from bot.workspace.checkout.state import CheckoutError, Checkpoint, Lineage, Plan, Theirs
 
 __all__ = [
     "Checkout",
@@ -24,5 +24,6 @@ __all__ = [
     "Plan",
     "Proposal",
     "Saved",
+    "Theirs",
     "Unpublishable",
 ]

@@ -12,10 +12,10 @@ from bot.workspace.checkout import guides, merges
 from bot.workspace.checkout.host import Host
 from bot.workspace.checkout.proposals import Draft, propose
 from bot.workspace.checkout.results import Limits, Merged, Proposal, Saved
-from bot.workspace.checkout.state import Checkpoint, Lineage, Plan
+from bot.workspace.checkout.state import Checkpoint, Lineage, Plan, Theirs
 from bot.workspace.checkout.submodules import RequireAccess, Submodule, Submodules
 from bot.workspace.checkout.worktree import Worktree
-from github_ops import BundleLimits, Changes, GitHubApp, Person, Repositories, Staging
+from github_ops import BundleLimits, Changes, GitHubApp, NoSuchBase, Person, Repositories, Staging
 from github_ops.names import check_branch
 
 MAX_TEXT = 32_000
@@ -65,6 +65,22 @@ class Checkout:
         commit, _ = await self._host.heads(base)
         tree = await self._host.staging.tree_of(commit)
         return Checkpoint(Lineage(self._host.repo, base, branch, commit, (commit,), tree, tree))
+
+    async def take_up(self, base: str, branch: str, theirs: Theirs) -> Checkpoint:
+        """Work on the head of someone else's branch, whose pull request is, or would be, into `base`."""
+        host = self._host
+        if theirs.fork and theirs.pull:
+            base_head, head = await host.heads_of_fork(base, theirs.pull)
+        else:
+            base_head, head = await host.heads(base, branch)
+        if head is None:
+            raise NoSuchBase(host.repo, branch)
+        tree = await host.staging.tree_of(head)
+        if (start := await host.history.fork_point(base_head, [head])) is None:  # as for gh-pages
+            base, start = branch, head
+        return await host.save(
+            Lineage(host.repo, base, branch, start, (head,), tree, tree, head, head, theirs=theirs)
+        )
 
     async def mirror_objects(self) -> Path:
         """A folder that exists, and that a local sandbox may mount read-only to start fast."""
@@ -130,6 +146,10 @@ class Checkout:
     async def uncommit(self, state: Checkpoint) -> Checkpoint:
         """Turns unpushed commits back into edits, as when one holds a secret or lacks a signature."""
         return await merges.uncommit(self._host, state)
+
+    async def revert(self, state: Checkpoint, old: str | None, new: str) -> Checkpoint:
+        """A state to `propose`, not to store: the work without the push from `old` to `new`."""
+        return await merges.revert(self._host, state, old, new)
 
     async def propose(
         self,

@@ -12,6 +12,7 @@ from github_ops import (
     HistoryLost,
     NoSuchBase,
     Operation,
+    PullRequest,
     Staging,
     Unavailable,
 )
@@ -43,6 +44,14 @@ class Host:
             raise EmptyRepository(self.repo) if empty else NoSuchBase(self.repo, base)
         await mirror.fetch(token, base_head, *filter(None, [branch_head]))
         return base_head, branch_head
+
+    async def heads_of_fork(self, base: str, pull: int) -> tuple[str, str | None]:
+        """As `heads`. A fork's commits come from the repository that its pull request is in."""
+        token = await self.app.read_token(self.repo, Operation.READ_PULL_REQUESTS)
+        head = PullRequest.parse(await token.get(f"/pulls/{pull:d}")).head
+        base_head, _ = await self.heads(base)
+        await self.staging.mirror.fetch(await self.app.read_token(self.repo, Operation.READ_CONTENTS), head)
+        return base_head, head
 
     async def fetch_refs(self) -> None:
         """Brings the mirror's tags and default branch up to date. The work can go on without that."""

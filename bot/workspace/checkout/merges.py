@@ -5,8 +5,9 @@ from typing import Literal
 
 from bot.workspace.checkout.host import Host
 from bot.workspace.checkout.proposals import WORKFLOWS
+from bot.workspace.checkout.refusals import listed
 from bot.workspace.checkout.results import Merged
-from bot.workspace.checkout.state import Checkpoint, Lineage
+from bot.workspace.checkout.state import CheckoutError, Checkpoint, Lineage
 from github_ops import CommitSummary
 
 Happened = Literal["unchanged", "advanced", "rewritten", "deleted"]
@@ -15,7 +16,10 @@ Happened = Literal["unchanged", "advanced", "rewritten", "deleted"]
 async def absorb(host: Host, state: Checkpoint, *, with_base: bool) -> Merged:
     await host.load(state)
     before = state.lineage
-    base_head, branch_head = await host.heads(before.base, before.branch, before.remote)
+    if before.theirs and before.theirs.fork and before.theirs.pull:
+        base_head, branch_head = await host.heads_of_fork(before.base, before.theirs.pull)
+    else:
+        base_head, branch_head = await host.heads(before.base, before.branch, before.remote)
     # Starting with none lets the new conflicts be told from those that were there.
     lineage, happened = await _take_branch(host, replace(before, conflicts=()), branch_head)
     base_rewritten = not await host.history.is_ancestor(lineage.base_commit, base_head)
@@ -33,7 +37,7 @@ async def absorb(host: Host, state: Checkpoint, *, with_base: bool) -> Merged:
 async def restart(host: Host, state: Checkpoint, branch: str, base: str) -> Merged:
     await host.load(state)
     base_head, _ = await host.heads(base)
-    moved = await _transplant(host, replace(state.lineage, conflicts=()), base_head)
+    moved = await _transplant(host, replace(state.lineage, conflicts=(), theirs=None), base_head)
     lineage = replace(moved, base=base, branch=branch, base_commit=base_head, remote=None, published=None)
     return await _report(host, state, lineage, "unchanged", state.lineage.conflicts)
 
@@ -44,6 +48,23 @@ async def uncommit(host: Host, state: Checkpoint) -> Checkpoint:
     parents = await host.history.independent([lineage.published or lineage.base_commit, lineage.base_commit])
     baseline = await published_tree(host, lineage, lineage.published)
     return await host.save(replace(lineage, parents=parents, baseline=baseline))
+
+
+async def revert(host: Host, state: Checkpoint, old: str | None, new: str) -> Checkpoint:
+    """The work less what the push from `old` to `new` added. What that merged in from the base stays."""
+    await host.load(state)
+    lineage, history = state.lineage, host.history
+    if await host.staging.missing([new]) or not await history.is_ancestor(new, lineage.head):
+        raise CheckoutError(f"{new[:10]} is no longer on `{lineage.branch}`, so there is nothing to revert.")
+    base_then = await history.fork_point(lineage.base_commit, [new]) or lineage.base_commit
+    before = await published_tree(host, replace(lineage, base_commit=base_then), old)
+    merged = await history.carry(await host.staging.tree_of(new), before, lineage.tree)
+    if merged.conflicts:
+        raise CheckoutError(
+            f"Later commits changed the same lines of {listed(merged.conflicts)}, so {new[:10]} cannot be "
+            "reverted as it is. Mention me to take it back by hand."
+        )
+    return await host.save(replace(lineage, tree=merged.tree))
 
 
 async def published_tree(host: Host, lineage: Lineage, pushed: str | None) -> str:

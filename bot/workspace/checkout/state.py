@@ -13,6 +13,16 @@ class CheckoutError(SaysoError):
 
 
 @dataclass(frozen=True)
+class Theirs:
+    """Whose branch a thread was pointed at, and its open pull request if it has one."""
+
+    owner: str
+    pull: int | None = None
+    url: str = ""
+    fork: bool = False
+
+
+@dataclass(frozen=True)
 class Lineage:
     """Where a thread's work stands in git.
 
@@ -25,6 +35,7 @@ class Lineage:
     conflicts:   the paths that a merge left in conflict since the last commit.
     epoch:       counts the times that the host changed `tree`, so that a sandbox can tell it is behind.
     generated:   what the last snapshot left out although git does not ignore it, such as `venv/`.
+    theirs:      set while `branch` is not the thread's own.
     """
 
     repo: str
@@ -39,6 +50,7 @@ class Lineage:
     conflicts: tuple[str, ...] = ()
     epoch: int = 0
     generated: tuple[str, ...] = ()
+    theirs: Theirs | None = None
 
     @property
     def head(self) -> str:
@@ -52,19 +64,21 @@ class Lineage:
 
     def check_commit(self, plan: "Plan") -> None:
         """Raises unless the plan's commit builds on this, or has been made already."""
-        if self.head != plan.new and (self.branch, self.parents) != (plan.branch, plan.parents):
+        is_its_branch = self.theirs or self.branch == plan.branch  # or else a separate one beside theirs
+        if self.head != plan.new and not (is_its_branch and self.parents == plan.parents):
             raise CheckoutError("The workspace took in other commits after this was proposed. Publish again.")
 
     def to_json(self) -> dict[str, Any]:
         data = {
             name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()
         }
-        return {name: value for name, value in data.items() if value or name != "generated"}
+        return {name: value for name, value in data.items() if value or name not in ("generated", "theirs")}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         lists = {name: tuple(data.get(name, ())) for name in ("parents", "conflicts", "generated")}
-        return cls(**{**data, **lists})
+        theirs = Theirs(**data["theirs"]) if data.get("theirs") else None
+        return cls(**{**data, **lists, "theirs": theirs})
 
 
 @dataclass(frozen=True)
@@ -72,6 +86,7 @@ class Plan:
     """The part of a proposal to store with its card, beside `Proposal.bundle`.
 
     The push moves `branch` from `old` (None: it creates the branch) to `new`, with a token for `operation`.
+    `owner` is set if the branch is someone else's. `reverts` means that the files do not have `tree` yet.
     """
 
     repo: str
@@ -83,6 +98,8 @@ class Plan:
     old: str | None
     new: str
     operation: Operation
+    owner: str | None = None
+    reverts: bool = False
 
     @property
     def needs_commit(self) -> bool:
@@ -92,6 +109,10 @@ class Plan:
     @property
     def needs_push(self) -> bool:
         return self.new != self.old
+
+    def separate(self, branch: str) -> Self:
+        """The same commit on a new branch, for a pull request into the one that it was meant for."""
+        return replace(self, base=self.branch, branch=branch, old=None, owner=None)
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "parents": list(self.parents), "operation": self.operation.value}
@@ -114,13 +135,19 @@ class Checkpoint:
             return self
         self.lineage.check_commit(plan)
         lineage = replace(self.lineage, parents=(plan.new,), baseline=plan.tree, conflicts=())
+        if plan.reverts:
+            lineage = replace(lineage, tree=plan.tree, epoch=lineage.epoch + 1)
         # Edits saved after the proposal are only in this checkpoint's own bundle.
         return Checkpoint(lineage, bundle if lineage.tree == plan.tree else bundle + self.bundle)
 
     def pushed(self, plan: Plan) -> "Checkpoint":
         """After the push succeeded, and after `committed`. Repeating it changes nothing."""
-        if self.lineage.remote == plan.new:
+        lineage = self.lineage
+        if lineage.remote == plan.new:
             return self
-        if (self.lineage.branch, self.lineage.head) != (plan.branch, plan.new):
+        if lineage.theirs and lineage.remote and lineage.branch != plan.branch:
+            start = lineage.remote if plan.base == lineage.branch else lineage.base_commit
+            lineage = replace(lineage, base=plan.base, branch=plan.branch, base_commit=start, theirs=None)
+        if (lineage.branch, lineage.head) != (plan.branch, plan.new):
             raise CheckoutError("The pushed commit is not the workspace's own. Publish again to catch up.")
-        return replace(self, lineage=replace(self.lineage, remote=plan.new, published=plan.new))
+        return replace(self, lineage=replace(lineage, remote=plan.new, published=plan.new))
