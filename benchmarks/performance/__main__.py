@@ -6,7 +6,7 @@ import json
 import os
 import sys
 
-from benchmarks.performance import commands, growth, latency, load, soak, steps, workspace
+from benchmarks.performance import commands, growth, latency, load, soak, steps, watching, workspace
 from benchmarks.performance.bench import Bench
 from benchmarks.performance.report import machine, print_table, processor_ticks
 from tests.world import ForkServer
@@ -20,6 +20,7 @@ TABLE = {
     "workspace": workspace.workspace,
     "concurrent": load.concurrent_runs,
     "waiting": load.waiting_cards,
+    "watching": watching.quiet_pull_requests,
     "verify": commands.verify,
     "start": commands.start,
 }

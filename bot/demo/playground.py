@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from bot.demo.sample import CHANNEL, MONITOR, PEOPLE, PROJECT
+from bot.demo import story_tasks
+from bot.demo.sample import ADA, CHANNEL, MONITOR, PEOPLE, PROJECT
 from bot.demo.standins.github import GitFailed, GitHubStandin, Pull, Repository
 from bot.demo.standins.github.git import checked_out
 from bot.demo.standins.slack import Message, SlackStandin
@@ -49,6 +50,9 @@ class Playground:
         return (
             '[policy]\nstanding_preferences = true\n[agent]\nskills = ["xlsx"]\n'
             f'[users]\n{users}[channels.{CHANNEL}]\nrepo = "{self.repo.name}"\n'
+            f'[repos."{self.repo.name}"]\nwatch = true\n[limits]\nwatch_interval = "1s"\n'
+            f'[triggers.alerts]\nfrom_bot = "B{MONITOR[1:]}"\nchannel = "{CHANNEL}"\nowner = "{ADA.id}"\n'
+            f'prompt = "{story_tasks.ALERT}"\nmax_per_hour = 1000\n'
         )
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from functools import partial
 
 from bot.demo import story_tasks
 from bot.demo.playground import Playground
@@ -24,27 +23,28 @@ STORY_FILES = ("CHANGELOG.md", "README.md", story_tasks.CART, story_tasks.CART_T
 
 @dataclass(frozen=True)
 class Step:
+    """`play` only makes something happen: Sayso notices by itself. `again` asks it, after a denial."""
+
     label: str
     play: Callable[[], Awaitable[None]]
-    publishes: bool = False
-    """Whether it is over only once the bot has changed the pull request."""
+    again: str | None = None
 
 
 class Story:
     def __init__(self, playground: Playground) -> None:
         self.thread: str | None = None
         self.steps = (
-            Step("An alert fires", self._alert),
-            Step("Ask Sayso to fix it", partial(self._ask, story_tasks.ALERT), publishes=True),
-            Step("A check fails", self._fail_check),
-            Step("Ask Sayso about the check", partial(self._ask, story_tasks.CHECK), publishes=True),
-            Step("Ben leaves a review", self._review),
-            Step("Ask Sayso to address it", partial(self._ask, story_tasks.REVIEW), publishes=True),
+            Step("An alert fires", self._alert, story_tasks.ALERT),
+            Step("A check fails", self._fail_check, story_tasks.CHECK),
+            Step("Ben leaves a review", self._review, story_tasks.REVIEW),
+            Step("main moves, and conflicts", self._move_base, story_tasks.CONFLICT),
             Step("Ben pushes to the branch", self._push),
-            Step("main moves, and conflicts", self._move_base),
-            Step("Ask Sayso to resolve it", partial(self._ask, story_tasks.CONFLICT), publishes=True),
             Step("Ben merges", self._merge),
         )
+        self.was_played = False
+        """Whether the present step has happened, and now waits for the pull request to move."""
+        self._answers_before: int | None = None
+        self._days = 0
         self._playground = playground
         self._repo = playground.repo
         self._position = 0
@@ -55,13 +55,16 @@ class Story:
     def position(self) -> int:
         """The step to play next. One that asks can be played again until the pull request moves."""
         step = self.steps[self._position] if self._position < len(self.steps) else None
-        if step and step.publishes and self._head() != self._head_before:
-            self._position += 1
+        if step and self.was_played and self._head() != self._head_before:
+            self._position, self.was_played = self._position + 1, False
         return self._position
 
     @property
     def is_waiting(self) -> bool:
-        return self._playing or (self.thread is not None and self._playground.is_busy(self.thread))
+        is_unanswered = self._answers() == self._answers_before
+        return self._playing or (
+            self.thread is not None and (is_unanswered or self._playground.is_busy(self.thread))
+        )
 
     @property
     def ending(self) -> str | None:
@@ -79,13 +82,13 @@ class Story:
             raise SaysoError(
                 "That step is not next. Let Sayso finish, and answer any card in the story's thread."
             )
-        self._playing = True
+        step, self._playing = self.steps[position], True
+        self._head_before, self._answers_before = self._head(), self._answers() if step.again else None
         try:
-            await self.steps[position].play()
+            await (self._ask(step.again) if step.again and self.was_played else step.play())
         finally:
             self._playing = False
-        if not self.steps[position].publishes:
-            self._position, self._head_before = position + 1, self._head()
+        self._position, self.was_played = position + (not step.again), bool(step.again)
 
     async def restart(self) -> None:
         """Closes the story's pull request, and puts the bug back on main."""
@@ -94,7 +97,7 @@ class Story:
         for pull in self._pulls():
             if not pull.closed_at:
                 self._repo.close(pull.number)
-        self.thread, self._position = None, 0
+        self.thread, self._position, self.was_played = None, 0, False
         original = {path: PROJECT[path] for path in STORY_FILES}
         if changed := {path: text for path, text in original.items() if await self._on_main(path) != text}:
             await self._repo.commit(changed, author=BEN.login, message="Restore the sample project")
@@ -115,8 +118,15 @@ class Story:
     def _pull(self) -> Pull:
         return self._pulls()[0]
 
+    def _answers(self) -> int:
+        """How often the bot has begun a run in the thread, or said that it stands back."""
+        messages = self._playground.messages(self.thread) if self.thread else []
+        return sum(each.kind == "sayso_progress" or "I am leaving" in each.content for each in messages)
+
     async def _alert(self) -> None:
-        self.thread = (await self._playground.slack.say(CHANNEL, MONITOR, "", attachments=[ALERT])).ts
+        self._days += 1  # the same alert would be folded into the last one's thread
+        alert = ALERT | {"footer": f"Release shop-{self._days}"}
+        self.thread = (await self._playground.slack.say(CHANNEL, MONITOR, "", attachments=[alert])).ts
 
     async def _ask(self, text: str) -> None:
         await self._playground.post(ADA.id, text, self.thread, {})
@@ -126,13 +136,11 @@ class Story:
 
     async def _fail_check(self) -> None:
         await self._repo.add_check(self._pull.head, "changelog", "failure", log=FAILED_LOG)
-        await self._tell(MONITOR, f"The check *changelog* failed on <{self._pull.url}|#{self._pull.number}>.")
 
     async def _review(self) -> None:
         await self._repo.add_check(self._pull.head, "changelog", "success")
         note = ("shop/cart.py", 11, "An average of 0 reads as free. Return None for an empty cart?")
         self._repo.review(self._pull.number, "One small thing.", author=BEN.login, comments=[note])
-        await self._tell(BEN.id, "I left a comment on the pull request.")
 
     async def _push(self) -> None:
         readme = {"README.md": f"{README}\nAn empty cart has no average price.\n"}
@@ -146,7 +154,6 @@ class Story:
         await self._repo.commit(
             changelog, branch=self._pull.base, author=BEN.login, message="Update the changelog"
         )
-        await self._tell(BEN.id, "I also changed the changelog on main, sorry.")
 
     async def _merge(self) -> None:
         pull = self._pull

@@ -7,9 +7,10 @@ from bot.demo.standins.model import call
 from bot.demo.tasks import Asked, Edit, Task, edit, not_run, publish
 
 ALERT = "Look into this alert, fix it and open a pull request."
-CHECK = "A check is failing on the pull request. Fix that."
-REVIEW = "Address the review, and answer it."
-CONFLICT = "The pull request conflicts with main. Resolve that and update it."
+# These begin the requests that watching makes.
+CHECK = "Fix the failed checks"
+REVIEW = "Address the review"
+CONFLICT = "Resolve the conflict"
 
 CART, CART_TEST = "shop/cart.py", "tests/test_cart.py"
 CART_TESTS = "python3 -m unittest tests.test_cart"

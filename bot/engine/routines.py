@@ -43,9 +43,10 @@ class Routines:
                 await perform_round(name)
 
     async def revive(self, overdue: float = 0.0) -> None:
-        """Starts each routine that has no next round, or whose round DBOS has lost."""
-        for name in self._routines:
-            if name not in self._next or self._next[name][1] < time.time() - overdue:
+        """Starts each routine that has no next round, now has a shorter pause, or whose round is lost."""
+        for name, routine in self._routines.items():
+            wait = self._next.get(name, ("", 0.0))[1] - time.time()
+            if wait < -overdue or routine.pause().total_seconds() < wait < math.inf:
                 try:
                     await self._enqueue(name, time.time())
                 except STORAGE_ERRORS:  # housekeeping may be what frees the disk

@@ -206,14 +206,14 @@ async def test_the_days_story_keeps_one_pull_request_and_everyones_work(tmp_path
                 await page.locator(".message.waiting .primary").click()
                 await expect(page.locator(".sayso_card:not(.waiting)")).to_have_count(decided + 1)
 
-        await play("An alert fires", "Ask Sayso to fix it")
-        await play("A check fails", "Ask Sayso about the check")
-        await play("Ben leaves a review", "Ask Sayso to address it", cards=2)
-        await play("Ben pushes", "main moves", cards=0)
+        await play("An alert fires")
+        await play("A check fails")
+        await play("Ben leaves a review", cards=2)
+        await play("main moves", cards=0)
         await expect(page.locator("#pull")).to_contain_text("cannot be merged")
         await page.screenshot(path=tmp_path / "conflict.png")
-        await play("Ask Sayso to resolve it")
-        await play("Ben merges", cards=0)
+        await play()
+        await play("Ben pushes", "Ben merges", cards=0)
 
         await expect(page.locator(".pull .status").first).to_have_text("merged")
         await expect(page.locator(".pull")).to_have_count(1)
@@ -274,10 +274,9 @@ async def test_the_page_keeps_track_of_what_waits_and_who_you_are_until_you_star
 async def test_the_story_goes_on_after_a_denial_and_starts_again_after_an_early_merge(tmp_path):
     async with demo(tmp_path) as page:
         await press(page, "An alert fires")
-        await press(page, "Ask Sayso to fix it")
         await decide(page, "danger")
         await expect(reply(page)).to_contain_text("was denied")
-        await press(page, "Ask Sayso to fix it")
+        await press(page, "Ask Sayso again")
         await decide(page, "primary")
         await press(page, "Merge as Ben")
         await expect(page.locator(".ending")).to_contain_text("merged, which ends the story")
@@ -287,9 +286,10 @@ async def test_the_story_goes_on_after_a_denial_and_starts_again_after_an_early_
         await write(page, "auto push on")
         await expect(page.locator(".message")).to_have_count(2)
         await press(page, "An alert fires")
-        await press(page, "Ask Sayso to fix it")
+        await decide(page, "danger")  # no preference covers a run that nobody typed
+        await press(page, "Ask Sayso again")
         await expect(page.locator(".message.waiting")).to_be_visible()
-        await expect(page.locator(".sayso_reply").first).to_contain_text("Pushed to")
+        await expect(page.locator(".sayso_reply").nth(1)).to_contain_text("Pushed to")
         await expect(page.locator("#messages")).not_to_contain_text(
             re.compile("Nothing was pushed|final answer")
         )
