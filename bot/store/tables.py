@@ -61,6 +61,7 @@ class Thread(Base, kw_only=True):
     epoch: Mapped[int] = mapped_column(default=0)  # goes up when the thread changes worker
     settled: Mapped[bool] = mapped_column(default=False)  # the repository, or the lack of one, is chosen
     repo: Mapped[str | None] = mapped_column(default=None)
+    repo_id: Mapped[int | None] = mapped_column(BigInteger, default=None)  # GitHub's; a rename keeps it
     lineage: Mapped[Json | None] = mapped_column(default=None)
     read_to: Mapped[str] = mapped_column(default="0")  # the last Slack message that the model has seen
     history_from: Mapped[int] = mapped_column(default=0)  # messages before this one were compacted
@@ -85,6 +86,7 @@ class InboxItem(Base, kw_only=True):
     state: Mapped[InboxState] = mapped_column(default="new", index=True)
     run_id: Mapped[str | None] = mapped_column(default=None)
     due_at: Mapped[float] = mapped_column(default_factory=time.time)
+    waiting_since: Mapped[float | None] = mapped_column(default=None)  # for Slack or GitHub to come back
 
 
 @dataclass(frozen=True)
@@ -318,6 +320,17 @@ class User(Base, kw_only=True):
     github_id: Mapped[int | None] = mapped_column(BigInteger, default=None)
     auto_push: Mapped[bool] = mapped_column(default=False)
     auto_pr: Mapped[bool] = mapped_column(default=False)
+
+
+class RepositoryName(Base, kw_only=True):
+    """A name that a repository has, or has had."""
+
+    __tablename__ = "repository_names"
+
+    github_id: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    name: Mapped[str] = mapped_column(primary_key=True)  # in lower case
+    current: Mapped[str]  # as GitHub spells it
+    seen_at: Mapped[float] = mapped_column(default_factory=time.time)  # when the name last led to it
 
 
 class Worker(Base, kw_only=True):
