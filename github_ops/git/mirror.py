@@ -1,6 +1,7 @@
 """One bare copy of each repository, shared by all threads."""
 
 import asyncio
+import logging
 import secrets
 import time
 from pathlib import Path
@@ -12,9 +13,12 @@ from github_ops.git.command import Git, make_bare
 from github_ops.names import check_branch, check_object_id
 from github_ops.tokens import Token
 
+log = logging.getLogger(__name__)
+
 FETCH_TIMEOUT = 1800.0
 MOST_TAGS = 1000
 _MOST_PACKS = 24
+_PACK_LIST = "sayso-packs"
 # Objects arrive as whole packs, never one by one, so a commit that is here has its history here.
 # They are readable by all because a sandbox that mounts them runs as another user.
 _CONFIG = {"fetch.unpackLimit": "1", "core.sharedRepository": "0644"}
@@ -32,8 +36,8 @@ class Mirror:
         self._refs_fetched_at = float("-inf")
 
     async def open(self) -> str:
-        """Makes it if need be. Returns an id that changes whenever it is made anew."""
-        if made := folders.read_seal(self.path):
+        """Makes it if it is absent or has lost files. Returns an id that changes whenever it is made anew."""
+        if (made := folders.read_seal(self.path)) and self._is_whole():
             return made
         async with self._queue, folders.locked(self._lock_file):
             return await asyncio.to_thread(self._make)
@@ -52,7 +56,9 @@ class Mirror:
                 packs = await asyncio.to_thread(self._sweep)
                 await retries.after_outages()(self._fetch, token, wanted, lock)
                 if packs >= _MOST_PACKS:
+                    (self.path / _PACK_LIST).unlink(missing_ok=True)  # a repack deletes packs on purpose
                     await self._git.run("repack", "-dqn", "--geometric=2", config=_CONFIG, keep_open=[lock])
+                    self._list_packs()
 
     async def fetch_refs(self, token: Token, default_branch: str) -> None:
         """Gets all tags and the default branch. Callers that wait together share one fetch."""
@@ -107,6 +113,7 @@ class Mirror:
             keep_open=[lock],
         )
         if done.code == 0:
+            self._list_packs()
             return
         if "not our ref" in done.stderr or "unadvertised object" in done.stderr:
             raise HistoryLost(
@@ -119,7 +126,9 @@ class Mirror:
 
     def _make(self) -> str:
         if made := folders.read_seal(self.path):
-            return made
+            if self._is_whole():
+                return made
+            log.warning("The mirror in %s has lost files, and will be fetched again.", self.path)
         folders.remove(self.path)
         make_bare(self.path)
         for folder in (self.objects, *self.objects.iterdir()):
@@ -127,6 +136,26 @@ class Mirror:
         made = secrets.token_hex(8)
         folders.seal(self.path, made)
         return made
+
+    def _packs(self) -> set[str]:
+        """With their sizes, so that a file that was cut short counts as lost."""
+        files = (file for file in self.objects.glob("pack/pack-*") if file.suffix in (".pack", ".idx"))
+        return {f"{file.name}:{file.stat().st_size}" for file in files}
+
+    def _list_packs(self) -> None:
+        draft = self.path / f"{_PACK_LIST}.new"
+        draft.write_text(" ".join(self._packs()))
+        draft.replace(self.path / _PACK_LIST)
+
+    def _is_whole(self) -> bool:
+        if not all((self.path / name).exists() for name in ("HEAD", "refs", "objects")):
+            return False
+        try:
+            if (listed := self.path / _PACK_LIST).exists():
+                return set(listed.read_text().split()) <= self._packs()
+            return not any(self.path.glob("refs/pins/*")) or any(self.objects.glob("pack/*.pack"))
+        except FileNotFoundError:  # a repack is under way; `_make` looks again once it has the lock
+            return False
 
     def _sweep(self) -> int:
         """Clears what a killed git left, and counts the packs. A live git would still hold the lock."""
