@@ -43,6 +43,7 @@ from bot.tools.registry import TOOLS
 from bot.triggers.alerts import Alerts
 from bot.triggers.schedules import Scheduled
 from bot.triggers.watcher import Watcher
+from bot.web.health import Health
 from bot.web.server import Site, listening
 from bot.wiring import Wiring
 from bot.workspace.cleanup import Cleanup
@@ -78,6 +79,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         stack.push_async_callback(build(Toolkit).close)
         advance = build(Advance)
         jobs = Jobs(threads, {"attend": build(Attend), "advance": advance}, build(Delivery).say_stalled)
+        fleet.on_recovery = jobs.database_is_back
         routines = Routines(queues, _routines(wiring, queues))
 
         await fleet.heartbeat()
@@ -94,9 +96,11 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             stack.callback(asyncio.create_task(loop).cancel)
 
         events = build(Listeners).app(settings.slack_signing_secret)
-        if settings.slack_app_token:
-            await stack.enter_async_context(socket_mode(events, settings.slack_app_token))
-        site = build(Site).app(None if settings.slack_app_token else events, lambda: fleet.problem)
+        health = Health(lambda: fleet.problem, lambda: slack.token_refused)
+        telemetry.slack_connected.set_function(lambda: health.slack_problem() is None)
+        if token := settings.slack_app_token:
+            health.socket_is_open = await stack.enter_async_context(socket_mode(events, token))
+        site = build(Site).app(None if settings.slack_app_token else events, health.problem)
         await stack.enter_async_context(listening(site, settings))
         gc.freeze()  # the libraries' objects stay for good, and scanning them would stall the loop
         log.info(

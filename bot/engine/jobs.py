@@ -72,6 +72,10 @@ class Jobs:
             finally:
                 self.busy.discard((job, thread_id))
 
+    def database_is_back(self) -> None:
+        """A run that goes on from here is told of the next outage too."""
+        self._told_stalled.clear()
+
     def is_running(self, job: Job, thread_id: str) -> bool:
         return any(key == (job, thread_id) and not task.done() for task, key in self._tasks.items())
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import structlog
 
@@ -28,6 +28,7 @@ class Fleet:
         self._seen: dict[str, tuple[int, float]] = {}  # worker -> its heartbeat, and when we first saw that
         self._last_beat = 0.0
         self.problem: str | None = None
+        self.on_recovery: Callable[[], None] = lambda: None
 
     @property
     def size(self) -> int:
@@ -61,6 +62,8 @@ class Fleet:
             await asyncio.sleep(self._interval)
             try:
                 await self.heartbeat()
+                if self.problem:
+                    self.on_recovery()
                 self.problem = None
             except Exception as error:
                 self.problem = "The database cannot be written."
