@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self
 
@@ -23,6 +23,7 @@ class Repository:
     private: bool
     archived: bool
     url: str
+    id: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

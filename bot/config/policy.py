@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, Literal
 
@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    PrivateAttr,
     TypeAdapter,
     model_validator,
 )
@@ -217,6 +218,7 @@ class Policy(Section):
     users: Annotated[dict[v.UserId, v.Login], _distinct(v.parse_user)] = {}
     channels: Annotated[dict[v.ChannelId, ChannelPolicy], _distinct(v.parse_channel)] = {}
     repos: Annotated[dict[v.RepoName, RepoPolicy], _distinct(v.parse_repo)] = {}
+    _names: Mapping[str, Sequence[str]] = PrivateAttr(default_factory=dict)
 
     @property
     def preset(self) -> Preset:
@@ -246,9 +248,14 @@ class Policy(Section):
         )
 
     def repo(self, name: str | None) -> RepoPolicy:
-        """A repository's section, whatever the case of its name; the defaults if it has none."""
-        wanted = (name or "").lower()
-        return next((repo for key, repo in self.repos.items() if key.lower() == wanted), RepoPolicy())
+        """A repository's section, under its name in any case or an earlier one; else the defaults."""
+        wanted, sections = (name or "").lower(), {key.lower(): repo for key, repo in self.repos.items()}
+        names = self._names.get(wanted, [wanted])
+        return next((sections[each] for each in names if each in sections), RepoPolicy())
+
+    def follow(self, names: Mapping[str, Sequence[str]]) -> None:
+        """`names` gives, for a name in lower case, all that its repository has had: the present one first."""
+        self._names = names
 
     def channel_repo(self, channel: str) -> str | None:
         return self.channels[channel].repo if channel in self.channels else None

@@ -4,7 +4,7 @@ import logging
 import re
 import time
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 # A file that has lost lines may be half written, so it is loaded only when unchanged for this long.
 SETTLE_SECONDS = 1.0
+EMPTY = "%s is empty, so the default policy applies: each requester approves their own cards."
 
 _PASTED = str.maketrans("\u00a0", " ", "\u200b\ufeff")
 # Valid strings and comments come first, so that nothing inside one is ever changed.
@@ -64,6 +65,9 @@ class PolicyFile:
         self._policy = parse_policy(self._text or "", self.path, settings)
         self._stamp: tuple[int, ...] | None = None
         self._problem: str | None = None
+        self._names: Mapping[str, Sequence[str]] = {}
+        if self._text is not None and not self._policy.model_fields_set:
+            log.warning(EMPTY, self.path)
 
     @property
     def current(self) -> Policy:
@@ -76,6 +80,11 @@ class PolicyFile:
         """Why the file on disk is not the policy in force; None when it is."""
         self._refresh()
         return self._problem
+
+    def follow(self, names: Mapping[str, Sequence[str]]) -> None:
+        """As `Policy.follow`, for this policy and those that are loaded later."""
+        self._names = names
+        self._policy.follow(names)
 
     def _refresh(self) -> None:
         try:
@@ -109,6 +118,7 @@ class PolicyFile:
             if fresh and text.count("\n") < (self._text or "").count("\n"):
                 self._problem = f"{self.path} has just lost lines and may be half written."
                 return
+            policy.follow(self._names)
             self._text, self._policy = text, policy
             log.info("Reloaded the policy from %s (digest %s).", self.path, policy.digest[:12])
         self._problem = None

@@ -15,6 +15,7 @@ from bot.chat.wording import people
 from bot.config import PolicyFile
 from bot.gate.mutation import Evidence
 from bot.receipts import Draft, Ledger, summarise
+from bot.store.restores import RestoreSigns
 from bot.store.tables import DecisionStatus, Json, Permit, Run, Thread
 from bot.store.threads import Change
 from bot.telemetry import Telemetry
@@ -53,6 +54,7 @@ class Journal:
     outbox: Outbox
     policy: PolicyFile
     telemetry: Telemetry
+    restore_signs: RestoreSigns
 
     async def run_started(self, change: Change, run: Run, enabled: Json) -> None:
         draft = Draft(
@@ -65,7 +67,7 @@ class Journal:
             enabled=enabled,
             origin=run.origin,
         )
-        await self.ledger.append(change.session, draft)
+        await self._chain(change, draft)
 
     async def decide(self, change: Change, permit: Permit, status: DecisionStatus, authority: Json) -> str:
         """Returns the chain's new head."""
@@ -122,7 +124,12 @@ class Journal:
         change.after_commit.append(
             partial(log.info, type, kind=permit.kind, status=status, receipt=permit.id)
         )
-        return (await self.ledger.append(change.session, draft)).hash
+        return await self._chain(change, draft)
+
+    async def _chain(self, change: Change, draft: Draft) -> str:
+        head = await self.ledger.append(change.session, draft)
+        change.after_commit.append(partial(self.restore_signs.note_head, head.seq, head.hash))
+        return head.hash
 
     def _audit_line(self, thread: Thread, permit: Permit) -> str:
         authority, mask = permit.authority or {}, self.outbox.mask

@@ -22,7 +22,7 @@ class Draft:
     `kind` and `repo` default to the action's. Fields left as None are left out of the entry.
     """
 
-    type: Literal["run", "decision", "intent", "outcome"]
+    type: Literal["run", "decision", "intent", "outcome", "restore"]
     receipt: str | None = None
     run: str | None = None
     requester: str | None = None

@@ -12,6 +12,7 @@ from bot.receipts.keys import KEY_FILE, Keys, read_key, signer_of
 from bot.receipts.stored import StoredChain
 from bot.store.copying import snapshot, sqlite_file
 from bot.store.database import SQLITE_FILE
+from bot.store.restores import mark_as_backup
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def _fill(settings: Settings, source: Path, folder: Path) -> Backup:
     partial, keys = folder / f"{SQLITE_FILE}.partial", Keys(settings)
     partial.touch(mode=0o600)
     snapshot(source, partial)
+    mark_as_backup(partial)
     entries, signer = StoredChain(partial).head() or (0, None)
     if not keys.configured:
         if signer:

@@ -12,6 +12,7 @@ from bot.errors import ConfigError
 from bot.store.database import SQLITE_FILE, database_url
 from bot.store.home import own_home
 from bot.store.migrations import upgrade
+from bot.store.restores import BACKUP_VERSION, FLAG_FILE
 from bot.store.tables import Base, Blob, Entry, Thread, Worker
 
 ROWS_AT_ONCE = 200
@@ -54,6 +55,8 @@ def copy_to_postgres(settings: Settings) -> tuple[int, int]:
                     "already, so nothing "
                     "was copied. Name an empty one."
                 )
+            if source.exec_driver_sql("PRAGMA user_version").scalar() == BACKUP_VERSION:
+                (settings.home / FLAG_FILE).touch()
             for table in Base.metadata.sorted_tables:
                 if table.name != Worker.__tablename__:
                     _copy(table, source, target)
