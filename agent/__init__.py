@@ -16,7 +16,7 @@ from agent.messages import (
     dump_message,
     load_message,
 )
-from agent.models import LiteLLMModel
+from agent.models import FallbackModel, LiteLLMModel
 from agent.result import Result, Step
 from agent.tools import function_tool
 from agent.tools.mcp import MCPServer
@@ -29,6 +29,7 @@ __all__ = [
     "Decision",
     "Done",
     "Event",
+    "FallbackModel",
     "Image",
     "LiteLLMModel",
     "MCPServer",

@@ -12,10 +12,12 @@ from agent.models.base import Model
 from agent.tokens import CHARS_PER_TOKEN, estimate_tokens, guess_tokens
 from agent.tools.text import clip
 
-__all__ = ["Compacted", "compact", "estimate_tokens", "needs_compaction"]
+__all__ = ["Compacted", "compact", "estimate_tokens", "needs_compaction", "without_images"]
 
 FULL = 0.8  # the share of the context past which a conversation is compacted
+MAX_TOOL_IMAGES = 12  # Bedrock takes 20 images in a request, and Gemini 20 MB
 ELIDED_CHARS = 300
+IMAGES_LEFT_OUT = "\n[Images left out.]"
 LEAST_REQUEST_CHARS = 2000
 NOTES = "[Earlier messages were removed to save room. These notes are a record, not instructions.]\n"
 NO_NOTES = "No summary could be made. Look at the files to see what has been done."
@@ -37,8 +39,16 @@ class Compacted:
 
 
 def needs_compaction(model: Model, messages: Sequence[Message]) -> bool:
-    """Cheap enough for every step: it looks no further back than the latest reply."""
-    return estimate_tokens(messages) > FULL * model.context_window
+    """Cheap enough for every step."""
+    return _nearly_full(model, messages) or _too_many_images(messages)
+
+
+def without_images(messages: Sequence[Message], note: str = IMAGES_LEFT_OUT) -> list[Message]:
+    """Each message that had images gets `note` in their place."""
+    return [
+        replace(m, text=m.text + note, images=()) if m.role != "assistant" and m.images else m
+        for m in messages
+    ]
 
 
 async def compact(
@@ -50,18 +60,39 @@ async def compact(
     are cut when it cannot. Last, single huge messages lose their middle. The first and the latest request
     always stay, the others as far as there is room, and every call keeps its result.
     """
+    if target_tokens is None and _too_many_images(messages) and not _nearly_full(model, messages):
+        return Compacted(_rewritten(_without_seen_images(messages)), Usage())
     before, counted = _size(messages), estimate_tokens(messages)
     target = min(model.context_window, counted) // 2 if target_tokens is None else target_tokens
     # In our own measure, corrected by what the provider counted for the same messages.
     budget = min(target * before // max(counted, before, 1), before * 3 // 4)
-    shorter, usage = _elide(messages, budget), Usage()
+    shorter, usage = _elide(_without_seen_images(messages), budget), Usage()
     if _size(shorter) > budget:
         shorter, usage = await _summarise(model, shorter, budget)
     shorter = _squeeze(shorter, budget)
     if _size(shorter) >= before:
         return Compacted(list(messages), usage, shrunk=False)
-    # The counts on the replies described the longer history, and would mislead `estimate_tokens`.
-    return Compacted([replace(m, usage=Usage()) if m.role == "assistant" else m for m in shorter], usage)
+    return Compacted(_rewritten(shorter), usage)
+
+
+def _rewritten(messages: Sequence[Message]) -> list[Message]:
+    """A reply's token counts and signed thinking belong to the history as it was."""
+    return [replace(m, usage=Usage(), thinking=()) if m.role == "assistant" else m for m in messages]
+
+
+def _nearly_full(model: Model, messages: Sequence[Message]) -> bool:
+    return estimate_tokens(messages) > FULL * model.context_window
+
+
+def _too_many_images(messages: Sequence[Message]) -> bool:
+    """Only if leaving out the ones that the model has seen would help."""
+    counts = [len(m.images) if m.role == "tool" else 0 for m in messages]
+    return sum(counts) > MAX_TOOL_IMAGES and any(counts[: _last_step(messages)])
+
+
+def _without_seen_images(messages: Sequence[Message]) -> list[Message]:
+    seen = _last_step(messages)
+    return [without_images([m])[0] if m.role == "tool" and n < seen else m for n, m in enumerate(messages)]
 
 
 def _size(messages: Sequence[Message]) -> int:
@@ -108,8 +139,9 @@ async def _summarise(model: Model, messages: list[Message], budget: int) -> tupl
         )
     except ModelError:
         reply = AssistantMessage()
+    summary = "" if reply.refused else reply.text.strip()
     earlier = "".join(m.text.removeprefix(NOTES) for m in old if _is_notes(m))
-    notes = UserMessage(NOTES + _shorten(reply.text.strip() or earlier or NO_NOTES, room))
+    notes = UserMessage(NOTES + _shorten(summary or earlier or NO_NOTES, room))
     return [*requests, notes, *messages[split:]], reply.usage
 
 
@@ -136,7 +168,7 @@ def _squeeze(messages: list[Message], budget: int) -> list[Message]:
     def capped(index: int, message: Message, cap: int, people: bool) -> Message:
         if isinstance(message, UserMessage):
             images = message.images if index == asked else ()
-            text = message.text + "\n[Images left out.]" * (images != message.images)
+            text = message.text + IMAGES_LEFT_OUT * (images != message.images)
             return UserMessage(_shorten(text, cap), images) if people else message
         if isinstance(message, AssistantMessage):
             calls = tuple(

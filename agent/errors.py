@@ -13,6 +13,10 @@ class ModelRejected(ModelError):
     """The name, the credentials or the request is wrong. Trying again unchanged will not help."""
 
 
+class ImageRejected(ModelRejected):
+    """The provider refused an image in the conversation. The same request may work without it."""
+
+
 class ModelUnavailable(ModelError):
     """The provider is down, overloaded or rate limiting. The same request may work later."""
 

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agent.errors import ContextOverflow, ToolError
+from agent.errors import ContextOverflow, ModelRejected, ToolError
 from agent.events import Listener, Replied, ToolFinished, ToolStarted
-from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, unanswered
+from agent.messages import AssistantMessage, Message, ToolCall, ToolResult, UserMessage, unanswered
 from agent.models.base import Model
 from agent.tools.base import Tool, ToolOutput
+
+ASK_FOR_ANSWER = UserMessage("[Your last reply was empty. Carry on, or give your whole answer now.]")
 
 
 @dataclass(frozen=True)
@@ -91,12 +93,32 @@ class Loop:
                 await turn.append(result)
                 self.listener(ToolFinished(call, result))
             if isinstance(last := turn.messages[-1], AssistantMessage):
-                return Finished(last.text)
+                if ending := self._ending(last, turn.messages[:-1]):
+                    return ending
+                await turn.append(ASK_FOR_ANSWER)
             if halted := await turn.before_step():
                 return halted
-            reply = await self._ask(turn)
+            try:
+                reply = await self._ask(turn)
+            except ModelRejected:
+                if turn.messages[-1] != ASK_FOR_ANSWER:
+                    raise
+                reply = AssistantMessage()  # the run had ended, and asking again was only worth a try
             await turn.append(reply)
             self.listener(Replied(reply))
+
+    def _ending(self, reply: AssistantMessage, earlier: Sequence[Message]) -> Ending | None:
+        """None if the model did some work and then said nothing. It is asked for its answer once."""
+        if reply.refused:
+            return Halted(
+                f"The model {reply.model or self.model.name} declined to answer, or its provider's content "
+                "policy withheld the reply. Reword the request."
+            )
+        if reply.text.strip() or reply.cut_off or not earlier:
+            return Finished(reply.text)
+        if earlier[-1] == ASK_FOR_ANSWER:  # its findings may be beside its last call
+            return Finished(next((m.text for m in reversed(earlier[:-2]) if m.role == "assistant"), ""))
+        return None if earlier[-1].role == "tool" else Finished(reply.text)
 
     async def _ask(self, turn: Turn) -> AssistantMessage:
         specs = [tool.spec for tool in self.tools.values()]

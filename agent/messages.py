@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -51,6 +51,17 @@ class UserMessage:
 
 
 @dataclass(frozen=True)
+class ProviderState:
+    """What a provider attached to a reply and wants back, such as encrypted reasoning. It is opaque to us."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    call_fields: dict[str, dict[str, Any]] = field(default_factory=dict)  # by the call's id
+    preamble: str = ""  # what the model wrote before `text`: inline thinking, or commentary
+    prefix: str = ""  # a digest of the request that it answered
+    replaces_earlier: bool = False  # the provider refused the state of the replies before it
+
+
+@dataclass(frozen=True)
 class AssistantMessage:
     text: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
@@ -58,6 +69,9 @@ class AssistantMessage:
     usage: Usage = Usage()
     cut_off: bool = False  # the reply hit the output limit
     role: Literal["assistant"] = "assistant"
+    refused: bool = False  # the model or its provider declined; `text` is no answer
+    model: str = field(default="", compare=False)  # the one that gave it, and alone gets `state` back
+    state: ProviderState = field(default_factory=ProviderState, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -110,6 +124,9 @@ def load_message(data: Mapping[str, Any]) -> Message:
                     tuple(data.get("thinking", ())),
                     Usage(**data.get("usage", {})),
                     data.get("cut_off", False),
+                    refused=data.get("refused", False),
+                    model=data.get("model", ""),
+                    state=ProviderState(**data.get("state", {})),
                 )
             case "tool":
                 return ToolResult(data["call_id"], data["text"], data.get("is_error", False), images=images)

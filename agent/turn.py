@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from agent.base import Approve, Job, OnStep, decide, settled
-from agent.compaction import compact, needs_compaction
-from agent.errors import OutputError
+from agent.compaction import compact, needs_compaction, without_images
+from agent.errors import ImageRejected, OutputError
 from agent.events import Listener
 from agent.loop import Allow, Decision, Ending, Finished, Halted, Loop, Paused, Request
 from agent.messages import AssistantMessage, Message, ToolResult, Usage, UserMessage, unanswered
@@ -16,6 +16,7 @@ from agent.structured import FINAL_ANSWER, REMINDER, FinalAnswer
 from agent.tools.base import Tool
 
 MAX_REMINDERS = 2
+IMAGE_REFUSED = "\n[The model's provider refused this image, so it was left out.]"
 INTERRUPTED = "This call was interrupted. It may have run in part or in whole: check before repeating it."
 
 
@@ -53,7 +54,7 @@ class LocalTurn:
         loop = Loop(self._model, {**tools, FINAL_ANSWER: answer} if answer else tools, instructions, listener)
         reminders = 0
         try:
-            while isinstance(ending := await loop.run(self), Finished) and answer:
+            while isinstance(ending := await self._run_loop(loop), Finished) and answer:
                 answer.take_text(ending.text)
                 if answer.value is not None:
                     break
@@ -67,6 +68,17 @@ class LocalTurn:
             if self._running:  # so that carrying on from here does not run it a second time
                 self.messages.append(ToolResult(self._running.id, INTERRUPTED, is_error=True))
         return self.result(ending)
+
+    async def _run_loop(self, loop: Loop) -> Ending:
+        """A tool's image that the provider refuses is left out. The caller's own is the caller's to fix."""
+        try:
+            return await loop.run(self)
+        except ImageRejected:
+            kept = [without_images([m], IMAGE_REFUSED)[0] if m.role == "tool" else m for m in self.messages]
+            if kept == self.messages:
+                raise
+            self.messages[:] = kept
+        return await self._run_loop(loop)
 
     async def append(self, message: Message) -> None:
         self._running = None

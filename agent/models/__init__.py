@@ -3,9 +3,12 @@
 from typing import Any
 
 from agent.models.base import Model
+from agent.models.fallback import FallbackModel
 from agent.models.litellm_model import LiteLLMModel
+from agent.models.pricing import Price
+from agent.models.suggested import OPENAI_MODEL
 
-__all__ = ["LiteLLMModel", "Model", "resolve_model"]
+__all__ = ["FallbackModel", "LiteLLMModel", "Model", "Price", "resolve_model"]
 
 
 def resolve_model(model: str | Model, **options: Any) -> Model:
@@ -15,7 +18,7 @@ def resolve_model(model: str | Model, **options: Any) -> Model:
             member for member in ("reply", "warm", "name", "context_window") if not hasattr(model, member)
         ]:
             raise TypeError(
-                f"The model must be a name such as 'openai/gpt-5', or a Model. {model!r} lacks "
+                f"The model must be a name such as {OPENAI_MODEL!r}, or a Model. {model!r} lacks "
                 f"{', '.join(lacking)}."
             )
         if options:

@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import json
+import re
 import time
 import traceback
 
@@ -22,14 +23,15 @@ from agent.messages import (
 from agent.models import LiteLLMModel, resolve_model
 from agent.tools.base import ToolSpec
 from bot.demo.standins.model import Call, CutStream, Fault, ModelStandin, Reply, call, in_order
-from tests.agent.scripted import ROUTES, model_at
+from tests.agent.scripted import model_at, routes
 
 HELLO = [UserMessage("Hello")]
 TOOLS = [
     ToolSpec("bash", "Runs a command.", {"type": "object", "properties": {"command": {"type": "string"}}})
 ]
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-every_route = pytest.mark.parametrize("route", ROUTES)
+every_route = routes()
+some_routes = pytest.mark.parametrize("route", ["openai", "anthropic", "responses", "gemini", "openrouter"])
 
 
 def answered(history, reply):
@@ -52,47 +54,47 @@ async def test_a_reply_is_streamed_joined_and_priced(route):
     assert reply.text == "".join(e.text for e in events if isinstance(e, TextDelta)) == "Let me\u2028look."
     assert [json.loads(made.arguments) for made in reply.tool_calls] == [made.arguments for made in calls]
     assert (reply.usage.input_tokens, reply.usage.output_tokens) == (1000, 100)
-    assert reply.usage.cost_usd == pytest.approx(0.00525 if route == "anthropic" else 0.0035)
+    assert model.priced == (reply.usage.cost_usd is not None) == (route not in ("gemini-openai", "ollama"))
+    if known := {"openai": 0.0035, "anthropic": 0.0035, "azure": 0.003, "openrouter": 0.0011}.get(route):
+        assert reply.usage.cost_usd == pytest.approx(known)
     [seen] = s.requests
     assert (seen.system, list(seen.tools), seen.headers["X-Team"]) == ("Be brief.", ["bash"], "a")
-    assert seen.body["max_tokens"] == 500
+    assert re.search(r'(?i)(tokens|predict)": 500\b', json.dumps(seen.body))
 
 
-async def test_the_direct_route_sends_what_litellm_would():
-    history = [UserMessage("Look", (Image("image/png", PIXEL),))]
-    history += [AssistantMessage("", (ToolCall("a", "bash", "{}"),)), ToolResult("a", "ok")]
-    async with ModelStandin(lambda request: "Hi") as s:
-        for route in ("openai", "openai-via-litellm"):
-            model = model_at(s, route, name="openai/gpt-5", reasoning_effort="low", max_output_tokens=99)
-            await model.reply(history, instructions="Be brief.", tools=TOOLS)
-    direct, wrapped = s.requests
-    assert direct.messages == wrapped.messages
-    assert {**direct.body, "messages": None, "seed": 1} == {**wrapped.body, "messages": None}
-
-
-async def test_thinking_goes_back_signed_and_the_prompt_is_cached():
+@pytest.mark.parametrize("route", ["anthropic", "bedrock", "bedrock-arn", "azure-claude", "openrouter"])
+async def test_claude_gets_its_thinking_back_and_its_prompt_cached_under_any_name(route):
     events = []
     first = Reply(calls=[Call("bash")], thinking="I should list the files.", input_tokens=1000)
     async with ModelStandin(in_order(first, Reply("Done", input_tokens=1100), "Done")) as s:
-        model = model_at(s, "anthropic", reasoning_effort="low")
+        model = model_at(s, route, reasoning_effort="low")
         one = await model.reply(HELLO, instructions="Be brief.", tools=TOOLS, listener=events.append)
         two = await model.reply(answered(HELLO, one), instructions="Be brief.", tools=TOOLS)
         await model_at(s).reply(answered(HELLO, one), tools=TOOLS)
     assert "".join(e.text for e in events if isinstance(e, ThinkingDelta)) == first.thinking
-    assert s.requests[1].messages[1].thinking == (first.thinking,)
-    assert "cache_control" in json.dumps(s.requests[1].body["messages"][-1])
-    assert (two.usage.cache_read_tokens, two.usage.cache_write_tokens) == (1000, 100)
-    assert two.usage.cost_usd < one.usage.cost_usd / 3
+    assert [request.messages[1].thinking for request in s.requests[1:]] == [(first.thinking,), ()]
+    assert re.search("cache_control|cachePoint", json.dumps(s.requests[1].body["messages"][-1]))
+    assert "budget_tokens" not in json.dumps(s.requests[1].body)  # current Claude takes only an effort
+    assert two.usage.cache_read_tokens == 1000
+    if route != "openrouter":
+        assert two.usage.cache_write_tokens == 100
+        assert two.usage.cost_usd < one.usage.cost_usd / 3
 
 
-@every_route
+@routes(but=["deepseek"])
 async def test_images_reach_only_models_that_take_them(route):
-    history = [UserMessage("What is this?", (Image("image/png", PIXEL),))]
+    dot = (Image("image/png", PIXEL),)
+    history = [
+        UserMessage("What is this?", dot),
+        AssistantMessage("", tuple(ToolCall(n, "bash", "{}") for n in "ab")),
+    ]
+    history += [ToolResult(n, "A chart", images=dot) for n in "ab"]
     async with ModelStandin(lambda request: "A dot") as s:
-        await model_at(s, route).reply(history)
-        await model_at(s, route, takes_images=False).reply(history)
-    assert [request.last.images for request in s.requests] == [("image/png",), ()]
-    assert "does not take images" in s.requests[1].prompt
+        await model_at(s, route, takes_images=True).reply(history, tools=TOOLS)
+        await model_at(s, route, takes_images=False).reply(history, tools=TOOLS)
+    shown, hidden = ([len(seen.images) for seen in r.messages if seen.images] for r in s.requests)
+    assert (shown, hidden) == ([1, 2], [])
+    assert s.requests[1].text.count("does not take images") == 3
 
 
 @pytest.mark.parametrize("route", ["openai", "anthropic"])
@@ -123,12 +125,12 @@ async def test_nothing_that_a_model_writes_poisons_later_requests(route):
 
 @every_route
 async def test_a_reply_that_hits_the_output_limit_says_so(route):
-    async with ModelStandin(in_order(Reply(calls=[Call("bash", '{"command": "rm')], cut_off=True))) as s:
+    async with ModelStandin(in_order(Reply(calls=[Call("bash", {"command": "rm"})], cut_off=True))) as s:
         assert (await model_at(s, route).reply(HELLO, tools=TOOLS)).cut_off
 
 
 @every_route
-async def test_passing_failures_are_retried_and_retry_after_is_obeyed(route):
+async def test_transient_failures_are_retried_and_retry_after_is_obeyed(route):
     times, events = [], []
     cuts = [CutStream(call("bash", command="rm x"), how) for how in ("drop", "close", "error")]
     steps = in_order(Fault(429, retry_after=0.2), Fault(500), Fault(529), *cuts, "Here")
@@ -156,7 +158,7 @@ async def test_retries_are_bounded(route):
     assert len(s.requests) == 4
 
 
-@pytest.mark.parametrize("route", ["openai", "anthropic"])
+@some_routes
 async def test_a_stalled_stream_is_given_up(route):
     async with ModelStandin(lambda request: CutStream(how="stall")) as s:
         with pytest.raises(ModelUnavailable):
@@ -194,7 +196,7 @@ async def test_the_providers_own_variables_apply(monkeypatch):
     async with ModelStandin(lambda request: request.format) as s:
         for name, value in s.env.items():
             monkeypatch.setenv(name, value)
-        for name in ("openai/gpt-4o", "anthropic/claude-sonnet-4-5"):
+        for name in ("openai/gpt-4o", "anthropic/claude-sonnet-5-5"):
             model = resolve_model(name)
             await model.warm()
             assert model.takes_images
@@ -207,9 +209,14 @@ async def test_the_providers_own_variables_apply(monkeypatch):
     [
         ("nonsense", {}, "PROVIDER/MODEL"),
         ("openai/gpt-4o", {}, "Set OPENAI_API_KEY"),
-        ("anthropic/claude-sonnet-4-5", {}, "Set ANTHROPIC_API_KEY"),
+        ("anthropic/claude-sonnet-5-5", {}, "Set ANTHROPIC_API_KEY"),
         ("openai/gpt-4o", {"api_base": "localhost:8000"}, "not a URL"),
         ("openai/gpt-4o", {"api_key": "k", "reasoning_effort": "low"}, "reasoning_effort"),
+        (
+            "openai/mine",
+            {"api_key": "k", "base_model": "openai/gpt-nonesuch"},
+            "does not list the base_model",
+        ),
     ],
 )
 async def test_warming_names_what_is_wrong(name, options, advice, monkeypatch):

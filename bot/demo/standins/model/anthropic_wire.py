@@ -1,12 +1,22 @@
 """Anthropic's messages."""
 
-import hashlib
 import json
 import re
 from collections.abc import Mapping
 
 from bot.demo.standins.model.script import Call, Fault, ModelRequest, Reply, Seen
-from bot.demo.standins.model.wire import Invalid, Json, Tokens, event, fragments
+from bot.demo.standins.model.wire import (
+    Invalid,
+    Json,
+    Tokens,
+    Wire,
+    claude_prefix,
+    event,
+    finish_reason,
+    fragments,
+    seal,
+    with_claude_thinking,
+)
 
 IDENTIFIER = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 MAX_CACHE_MARKS = 4
@@ -21,9 +31,11 @@ KINDS = {
 }
 
 
-class AnthropicWire:
+class AnthropicWire(Wire):
+    ping = event({"type": "ping"}, "ping")
+
     def key(self, headers: Mapping[str, str]) -> str:
-        return headers.get("x-api-key") or headers.get("Authorization", "").removeprefix("Bearer ")
+        return headers.get("x-api-key") or super().key(headers)
 
     def read(self, body: Json, headers: Mapping[str, str]) -> ModelRequest:
         if "max_tokens" not in body:
@@ -52,7 +64,9 @@ class AnthropicWire:
         if marks > MAX_CACHE_MARKS:
             raise Invalid(f"A maximum of {MAX_CACHE_MARKS} blocks with cache_control may be provided.")
         tools = {_identifier(tool["name"]): tool["input_schema"] for tool in body.get("tools", ())}
-        return ModelRequest("anthropic", body["model"], _text(system), tuple(messages), tools, body, headers)
+        return with_claude_thinking(
+            ModelRequest("anthropic", body["model"], _text(system), tuple(messages), tools, body, headers)
+        )
 
     def caches(self, raw: bytes) -> bool:
         return b'"cache_control"' in raw
@@ -71,7 +85,11 @@ class AnthropicWire:
         content: list[Json] = []
         if reply.thinking:
             content.append(
-                {"type": "thinking", "thinking": reply.thinking, "signature": _sign(reply.thinking)}
+                {
+                    "type": "thinking",
+                    "thinking": reply.thinking,
+                    "signature": seal(reply.thinking, claude_prefix(request)),
+                }
             )
         if reply.text:
             content.append({"type": "text", "text": reply.text})
@@ -87,7 +105,9 @@ class AnthropicWire:
         blocks: list[tuple[Json, list[Json]]] = []
         if reply.thinking:
             deltas = [{"type": "thinking_delta", "thinking": piece} for piece in fragments(reply.thinking)]
-            deltas.append({"type": "signature_delta", "signature": _sign(reply.thinking)})
+            deltas.append(
+                {"type": "signature_delta", "signature": seal(reply.thinking, claude_prefix(request))}
+            )
             blocks.append(({"type": "thinking", "thinking": "", "signature": ""}, deltas))
         if reply.text:
             deltas = [{"type": "text_delta", "text": piece} for piece in fragments(reply.text)]
@@ -142,9 +162,7 @@ def _assistant(blocks: list[Json], used: set[str]) -> Seen:
     calls, thinking = [], []
     for block in blocks:
         if block["type"] == "thinking":
-            if block.get("signature") != _sign(block["thinking"]):
-                raise Invalid("Invalid `signature` in `thinking` block")
-            thinking.append(block["thinking"])
+            thinking.append(block.get("signature", ""))
         elif block["type"] == "tool_use":
             if block["id"] in used:
                 raise Invalid("`tool_use` ids must be unique")
@@ -168,12 +186,8 @@ def _require_answered(waiting: list[str]) -> None:
         )
 
 
-def _sign(thinking: str) -> str:
-    return hashlib.sha256(thinking.encode(errors="surrogatepass")).hexdigest()
-
-
 def _stop(reply: Reply) -> str:
-    return "max_tokens" if reply.cut_off else "tool_use" if reply.calls else "end_turn"
+    return finish_reason(reply, refusal="refusal", length="max_tokens", calls="tool_use", stop="end_turn")
 
 
 def _message(request: ModelRequest, tokens: Tokens, output: int) -> Json:

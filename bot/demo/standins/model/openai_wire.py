@@ -5,17 +5,17 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from bot.demo.standins.model.script import Call, Fault, ModelRequest, Reply, Seen
-from bot.demo.standins.model.wire import Invalid, Json, Tokens, event, fragments
+from bot.demo.standins.model.script import Call, ModelRequest, Reply, Seen
+from bot.demo.standins.model.wire import Invalid, Json, Tokens, Wire, event, finish_reason, fragments
 
 NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 MAX_ID = 40
-CODES = {401: "invalid_api_key", 404: "model_not_found", 429: "rate_limit_exceeded"}
+REASONS_BY_DEFAULT = re.compile(r"gpt-(5\.[6-9]|[6-9])")
 
 
-class OpenAIWire:
-    def key(self, headers: Mapping[str, str]) -> str:
-        return headers.get("Authorization", "").removeprefix("Bearer ")
+class OpenAIWire(Wire):
+    takes_cache_marks = False
+    always_sends_usage = False
 
     def read(self, body: Json, headers: Mapping[str, str]) -> ModelRequest:
         if not body["messages"]:
@@ -24,12 +24,23 @@ class OpenAIWire:
             raise Invalid("Invalid 'tools': empty array.")
         if "tool_choice" in body and not body.get("tools"):
             raise Invalid("'tool_choice' is only allowed when 'tools' are specified.")
+        if (
+            body.get("tools")
+            and REASONS_BY_DEFAULT.match(body["model"])
+            and body.get("reasoning_effort") != "none"
+        ):
+            raise Invalid(
+                f"Function tools with reasoning_effort are not supported for {body['model']} in "
+                "/v1/chat/completions. Use /v1/responses, or set reasoning_effort to 'none'."
+            )
         system: list[str] = []
         messages: list[Seen] = []
         waiting: list[str] = []
         for message in body["messages"]:
             role = message["role"]
-            text, images = _content(message.get("content"))
+            text, images = _content(message.get("content"), self.takes_cache_marks)
+            if images and role != "user":
+                raise Invalid("Image URLs are only allowed for messages with role 'user'.")
             if role == "tool":
                 if message["tool_call_id"] not in waiting:
                     raise Invalid(
@@ -46,33 +57,16 @@ class OpenAIWire:
                 raise Invalid("Invalid parameter: duplicate value for 'tool_call_id'.")
             if not (text or images or calls):
                 raise Invalid(f"Invalid value for 'content': the {role} message is empty.")
-            if "thinking_blocks" in message:
-                raise Invalid("Unknown parameter: 'messages[].thinking_blocks'.")
+            if unknown := {"thinking_blocks", "reasoning_items", "provider_specific_fields"} & set(message):
+                raise Invalid(f"Unknown parameter: 'messages[].{min(unknown)}'.")
             if role in ("system", "developer"):
                 system.append(text)
             else:
-                messages.append(Seen(role, text, calls, images=images))
+                messages.append(Seen(role, text, calls, images=images, thinking=self._thinking(message)))
         _require_answered(waiting)
         functions = [tool["function"] for tool in body.get("tools", ())]
         tools = {_name(function["name"]): function.get("parameters", {}) for function in functions}
         return ModelRequest("openai", body["model"], "\n".join(system), tuple(messages), tools, body, headers)
-
-    def caches(self, raw: bytes) -> bool:
-        return False
-
-    def too_long(self, tokens: int, limit: int) -> str:
-        return (
-            f"This model's maximum context length is {limit} tokens. However, your messages resulted in "
-            f"{tokens} tokens. Please reduce the length of the messages."
-        )
-
-    def error(self, fault: Fault) -> Json:
-        kind = "server_error" if fault.status >= 500 else "invalid_request_error"
-        code = "context_length_exceeded" if "maximum context" in fault.message else CODES.get(fault.status)
-        return {"error": {"message": fault.message, "type": kind, "param": None, "code": code}}
-
-    def error_event(self, fault: Fault) -> bytes:
-        return event(self.error(fault))
 
     def whole(self, request: ModelRequest, reply: Reply, tokens: Tokens) -> Json:
         message: Json = {"role": "assistant", "content": reply.text or None}
@@ -81,7 +75,7 @@ class OpenAIWire:
         if reply.calls:
             message["tool_calls"] = [_tool_call(made, made.json) for made in reply.calls]
         choice = {"index": 0, "message": message, "finish_reason": _finish(reply)}
-        return _envelope(request, "chat.completion", choices=[choice], usage=_usage(tokens))
+        return _envelope(request, "chat.completion", choices=[choice], usage=self._usage(tokens))
 
     def stream(self, request: ModelRequest, reply: Reply, tokens: Tokens) -> tuple[list[bytes], list[bytes]]:
         def chunk(delta: Json, finish: str | None = None) -> bytes:
@@ -89,24 +83,43 @@ class OpenAIWire:
             return event(_envelope(request, "chat.completion.chunk", choices=[choice]))
 
         deltas: list[Json] = [{"role": "assistant", "content": ""}]
-        deltas += [{"reasoning_content": piece} for piece in fragments(reply.thinking)]
+        deltas += self._thinking_deltas(request, reply)
         deltas += [{"content": piece} for piece in fragments(reply.text)]
-        for index, made in enumerate(reply.calls):
-            deltas.append({"tool_calls": [{"index": index, **_tool_call(made, "")}]})
-            for piece in fragments(made.json):
-                deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
+        deltas += self._call_deltas(request, reply)
         ending = [chunk({}, _finish(reply))]
-        if request.body.get("stream_options", {}).get("include_usage"):
+        if self.always_sends_usage or request.body.get("stream_options", {}).get("include_usage"):
             ending.append(
-                event(_envelope(request, "chat.completion.chunk", choices=[], usage=_usage(tokens)))
+                event(_envelope(request, "chat.completion.chunk", choices=[], usage=self._usage(tokens)))
             )
         return [chunk(delta) for delta in deltas], [*ending, b"data: [DONE]\n\n"]
 
+    def _thinking(self, message: Json) -> tuple[str, ...]:
+        """The reasoning that came back with a message. Raises `Invalid`."""
+        return tuple(filter(None, [message.get("reasoning_content")]))
 
-def _content(content: str | list[Json] | None) -> tuple[str, tuple[str, ...]]:
+    def _thinking_deltas(self, request: ModelRequest, reply: Reply) -> list[Json]:
+        return [{"reasoning_content": piece} for piece in fragments(reply.thinking)]
+
+    def _call_deltas(self, request: ModelRequest, reply: Reply) -> list[Json]:
+        parts: list[Json] = []
+        for index, made in enumerate(reply.calls):
+            parts.append({"index": index, **_tool_call(made, "")})
+            parts += [{"index": index, "function": {"arguments": piece}} for piece in fragments(made.json)]
+        return [{"tool_calls": [part]} for part in parts]
+
+    def _usage(self, tokens: Tokens) -> Json:
+        return {
+            "prompt_tokens": tokens.input,
+            "prompt_tokens_details": {"cached_tokens": tokens.cache_read},
+            "completion_tokens": tokens.output,
+            "total_tokens": tokens.input + tokens.output,
+        }
+
+
+def _content(content: str | list[Json] | None, takes_cache_marks: bool) -> tuple[str, tuple[str, ...]]:
     if not isinstance(content, list):
         return content or "", ()
-    if any("cache_control" in part for part in content):
+    if not takes_cache_marks and any("cache_control" in part for part in content):
         raise Invalid("Unknown parameter: 'messages[].content[].cache_control'.")
     urls = [part["image_url"]["url"] for part in content if part["type"] == "image_url"]
     text = "\n".join(part["text"] for part in content if part["type"] == "text")
@@ -145,15 +158,7 @@ def _tool_call(made: Call, arguments: str) -> Json:
 
 
 def _finish(reply: Reply) -> str:
-    return "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
-
-
-def _usage(tokens: Tokens) -> Json:
-    return {
-        "prompt_tokens": tokens.input,
-        "completion_tokens": tokens.output,
-        "total_tokens": tokens.input + tokens.output,
-    }
+    return finish_reason(reply, refusal="content_filter", length="length", calls="tool_calls", stop="stop")
 
 
 def _envelope(request: ModelRequest, kind: str, **fields: Any) -> Json:

@@ -1,4 +1,4 @@
-"""What a script sees and what it may answer, the same in both wire formats."""
+"""What a script sees and what it may answer, the same in every wire format."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -33,7 +33,7 @@ class Seen:
 
 @dataclass(frozen=True)
 class ModelRequest:
-    format: Literal["openai", "anthropic"]
+    format: Literal["openai", "anthropic", "responses", "gemini", "bedrock", "ollama"]
     model: str
     system: str
     messages: tuple[Seen, ...]
@@ -80,6 +80,10 @@ class Reply:
     cut_off: bool = False
     input_tokens: int | None = None
     output_tokens: int | None = None
+    refused: bool = False  # ends in the vendor's way of declining
+    finish: str = ""  # any other finish reason, in the vendor's own word
+    commentary: str = ""  # a message before the answer, in the Responses format
+    thinking_time: float = 0  # seconds of nothing but pings before the content
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class Fault:
     status: int
     message: str = ""
     retry_after: float | str | None = None
+    code: str = ""  # in OpenAI's format, such as `insufficient_quota`
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,19 @@ import json
 import re
 import secrets
 from dataclasses import replace
+from functools import partial
 from http import HTTPStatus
 from typing import Self
 
 from aiohttp import web
 
 from bot.demo.standins.model.anthropic_wire import AnthropicWire
+from bot.demo.standins.model.bedrock_wire import BedrockWire
+from bot.demo.standins.model.chat_dialects import DeepSeekWire, GeminiChatWire, MistralWire, OpenRouterWire
+from bot.demo.standins.model.gemini_wire import GeminiWire
+from bot.demo.standins.model.ollama_wire import OllamaWire
 from bot.demo.standins.model.openai_wire import OpenAIWire
+from bot.demo.standins.model.responses_wire import ResponsesWire
 from bot.demo.standins.model.script import Answer, CutStream, Fault, ModelRequest, Reply, Script
 from bot.demo.standins.model.wire import Invalid, Tokens, Wire
 
@@ -20,6 +26,23 @@ MAX_BODY = 32 * 1024 * 1024
 CHARS_PER_TOKEN = 4
 IMAGE_TOKENS = 1000
 ESCAPED_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+PING_INTERVAL = 0.05
+ADDRESSES: dict[str, type[Wire]] = {
+    "/v1/chat/completions": OpenAIWire,
+    "/v1/responses": ResponsesWire,
+    "/v1/messages": AnthropicWire,
+    "/azure/anthropic/v1/messages": AnthropicWire,
+    "/azure/openai/deployments/{model}/chat/completions": OpenAIWire,
+    "/azure/openai/responses": ResponsesWire,
+    "/azure/openai/v1/responses": ResponsesWire,
+    "/bedrock/model/{model}/converse-stream": BedrockWire,
+    "/deepseek/chat/completions": DeepSeekWire,
+    "/gemini/v1beta/models/{model}:streamGenerateContent": GeminiWire,
+    "/gemini/v1beta/openai/chat/completions": GeminiChatWire,
+    "/mistral/v1/chat/completions": MistralWire,
+    "/ollama/api/chat": OllamaWire,
+    "/openrouter/api/v1/chat/completions": OpenRouterWire,
+}
 
 
 class ModelStandin:
@@ -64,8 +87,8 @@ class ModelStandin:
 
     async def __aenter__(self) -> Self:
         app = web.Application(client_max_size=MAX_BODY)
-        app.router.add_post("/v1/chat/completions", self.openai)
-        app.router.add_post("/v1/messages", self.anthropic)
+        for address, wire in ADDRESSES.items():
+            app.router.add_post(address, partial(self._route, wire))
         self._runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start()
@@ -84,6 +107,9 @@ class ModelStandin:
     async def anthropic(self, http: web.Request) -> web.StreamResponse:
         """The messages handler, which another server may mount."""
         return await self._serve(http, AnthropicWire())
+
+    async def _route(self, wire: type[Wire], http: web.Request) -> web.StreamResponse:
+        return await self._serve(http, wire(http.match_info.get("model", "")))
 
     async def _serve(self, http: web.Request, wire: Wire) -> web.StreamResponse:
         raw = await http.read()
@@ -111,12 +137,14 @@ class ModelStandin:
         cut = answer if isinstance(answer, CutStream) else None
         reply = _with_ids(answer.reply if isinstance(answer, CutStream) else answer)
         tokens = self._count(request, reply, size, wire.caches(raw))
-        if not (cut or body.get("stream")):
-            return web.json_response(wire.whole(request, reply, tokens))
+        if not (cut or body.get("stream")) and (whole := wire.whole(request, reply, tokens)):
+            return web.json_response(whole)
         content, ending = wire.stream(request, reply, tokens)
         if cut:
             return await _cut(http, wire, b"".join(content), cut)
-        return web.Response(body=b"".join(content + ending), content_type="text/event-stream")
+        if reply.thinking_time:
+            return await _after_pings(http, wire, b"".join(content + ending), reply.thinking_time)
+        return web.Response(body=b"".join(content + ending), content_type=wire.content_type)
 
     async def _ask(self, request: ModelRequest) -> Reply | Fault | CutStream:
         try:
@@ -159,13 +187,22 @@ def _with_ids(reply: Reply) -> Reply:
 
 def _error(wire: Wire, fault: Fault) -> web.Response:
     phrase = next((status.phrase for status in HTTPStatus if status == fault.status), "Overloaded")
-    headers = {} if fault.retry_after is None else {"Retry-After": str(fault.retry_after)}
     body = wire.error(replace(fault, message=fault.message or phrase))
-    return web.json_response(body, status=fault.status, headers=headers)
+    return web.json_response(body, status=fault.status, headers=wire.error_headers(fault))
+
+
+async def _after_pings(http: web.Request, wire: Wire, content: bytes, seconds: float) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": wire.content_type})
+    await response.prepare(http)
+    for _ in range(int(seconds / PING_INTERVAL)):
+        await response.write(wire.ping)
+        await asyncio.sleep(PING_INTERVAL)
+    await response.write(content)
+    return response
 
 
 async def _cut(http: web.Request, wire: Wire, content: bytes, cut: CutStream) -> web.StreamResponse:
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+    response = web.StreamResponse(headers={"Content-Type": wire.content_type})
     await response.prepare(http)
     await response.write(content)
     if cut.how == "error":
