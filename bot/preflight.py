@@ -1,10 +1,13 @@
 """What must work before the bot takes its first mention. Each failure names the setting and the fix."""
 
+from datetime import UTC, datetime
+
 import structlog
 
 from agent.errors import AgentError
-from agent.models import Model, resolve_model
+from agent.models import FallbackModel, LiteLLMModel, Model
 from bot.config import Policy, Settings
+from bot.config.models import fallback_model, first_model
 from bot.errors import ConfigError
 from bot.workspace.backends import LOCAL, make_sandbox
 from github_ops import GitHubApp, GitHubError, RateLimited, Unavailable, check_git
@@ -42,10 +45,18 @@ async def check_sandbox(settings: Settings, policy: Policy) -> None:
 
 async def warm_model(settings: Settings, policy: Policy) -> Model:
     """Pays for the model library's imports now, so that the first mention does not."""
-    options = policy.agent.model_dump(include={"reasoning_effort", "context_window"}, exclude_none=True)
+    setting = f"SAYSO_MODEL={settings.model}"
     try:
-        model = resolve_model(settings.model, **options)
-        await model.warm()
+        model = await _warmed(first_model(settings, policy))
+        setting = f"agent.fallback_model = {policy.agent.fallback_model}"
+        fallback = fallback_model(policy)
+        return FallbackModel(model, await _warmed(fallback)) if fallback else model
     except AgentError as error:
-        raise ConfigError(f"SAYSO_MODEL={settings.model} cannot be used. {error}") from error
+        raise ConfigError(f"{setting} cannot be used. {error}") from error
+
+
+async def _warmed(model: LiteLLMModel) -> LiteLLMModel:
+    await model.warm()
+    if model.shutdown_date and model.shutdown_date <= datetime.now(UTC).date():
+        log.warning("the model is past its shutdown date", model=model.name, date=str(model.shutdown_date))
     return model

@@ -16,7 +16,7 @@ class Analysis(BaseModel):
 
 
 async def main(file: Path) -> None:
-    async with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-5"), tools=["read", "python"]) as agent:
+    async with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-6.1-sol"), tools=["read", "python"]) as agent:
         await agent.upload_files({file.name: file})
         result = await agent.generate(f"Analyse {file.name}. What stands out?", output=Analysis)
     if result.output is None:

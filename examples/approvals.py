@@ -10,7 +10,7 @@ def approve(request: Request) -> Allow | Pause:
     return Allow() if request.name in ("read", "glob", "grep") else Pause()
 
 
-with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-5"), approve=approve) as agent:
+with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-6.1-sol"), approve=approve) as agent:
     result = agent.generate_sync("Write a greeting to hello.txt, show it, then delete it.")
     while result.pending:
         # As JSON, so that the model's text cannot send control codes to the terminal.

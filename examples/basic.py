@@ -4,7 +4,7 @@ import os
 
 from agent import Agent
 
-with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-5")) as agent:
+with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-6.1-sol")) as agent:
     result = agent.generate_sync("Write primes.py to print the primes below 30, and run it.")
 
 print(result.text)

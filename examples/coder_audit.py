@@ -44,7 +44,7 @@ async def main(template: str) -> None:
     finally:
         await workspace.delete()  # does nothing if the workspace was there before
 
-    async with Agent(os.environ.get("SAYSO_MODEL", "coder/claude-sonnet-4-5"), tools=[]) as clerk:
+    async with Agent(os.environ.get("SAYSO_MODEL", "coder/claude-sonnet-5-5"), tools=[]) as clerk:
         audit = await clerk.generate(f"Turn this report into an audit:\n\n{report.text}", output=Audit)
     print(repr(audit.output))
 

@@ -17,7 +17,7 @@ def list_changes(version: str) -> list[str]:
 
 
 async def main() -> None:
-    model, skills = os.environ.get("SAYSO_MODEL", "openai/gpt-5"), Path(__file__).parent / "skills"
+    model, skills = os.environ.get("SAYSO_MODEL", "openai/gpt-6.1-sol"), Path(__file__).parent / "skills"
     async with Agent(model, tools=["read", list_changes], skills=[skills]) as agent:
         async for text in agent.stream_text("Write the release notes for version 2.1."):
             print(text, end="", flush=True)

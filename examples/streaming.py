@@ -7,7 +7,7 @@ from agent import Agent, Done, TextDelta, ToolFinished, ToolStarted
 
 
 async def main() -> None:
-    async with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-5"), tools=["bash"]) as agent:
+    async with Agent(os.environ.get("SAYSO_MODEL", "openai/gpt-6.1-sol"), tools=["bash"]) as agent:
         async for event in agent.stream("Which operating system is this sandbox?"):
             match event:
                 case TextDelta(text):

@@ -8,7 +8,7 @@ from agent.models.litellm_model import LiteLLMModel
 from agent.models.pricing import Price
 from agent.models.suggested import OPENAI_MODEL
 
-__all__ = ["FallbackModel", "LiteLLMModel", "Model", "Price", "resolve_model"]
+__all__ = ["FallbackModel", "LiteLLMModel", "Model", "Price", "model_named", "resolve_model"]
 
 
 def resolve_model(model: str | Model, **options: Any) -> Model:
@@ -24,9 +24,13 @@ def resolve_model(model: str | Model, **options: Any) -> Model:
         if options:
             raise TypeError(f"Options ({', '.join(options)}) go with a model's name, not with a ready Model.")
         return model
-    prefix, _, name = model.strip().partition("/")
+    return model_named(model, **options)
+
+
+def model_named(name: str, **options: Any) -> LiteLLMModel:
+    prefix, _, rest = name.strip().partition("/")
     if prefix == "coder":
         from agent.models.coder import GatewayModel  # aiohttp is slow to import
 
-        return GatewayModel(name, **options)
-    return LiteLLMModel(model, **options)
+        return GatewayModel(rest, **options)
+    return LiteLLMModel(name, **options)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from agent.errors import ModelRejected, ModelUnavailable
+from agent.errors import ImageRejected, ModelRejected, ModelUnavailable
 from agent.events import Listener, Retrying
 from agent.messages import AssistantMessage, Message
 from agent.models.base import Model
@@ -62,5 +62,7 @@ class FallbackModel:
                 listener(Retrying(1, 0.0, f"{one.name} is unavailable, so {other.name} is asked"))
             try:
                 return await ask(other)
+            except ImageRejected:
+                raise
             except (ModelUnavailable, ModelRejected) as error:
-                raise type(error)(f"{unavailable} The other model failed too. {error}") from None
+                raise ModelUnavailable(f"{unavailable} The other model failed too. {error}") from None

@@ -5,6 +5,7 @@ A message is rendered the same way in every request, so that the provider's prom
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Sequence
 from copy import deepcopy
@@ -154,10 +155,11 @@ class Renderer:
         return rendered
 
     def _usable(self, fields: Json) -> Json:
-        """A copy, because litellm changes what it is given."""
+        """A copy, as litellm changes what it is given, and sorted, as a database may reorder keys."""
         translated = self.responses_api or self.profile.provider in TRANSLATED
         unwanted = self.refused_fields if translated else {*self.refused_fields, LITELLMS_OWN}
-        return {name: deepcopy(value) for name, value in fields.items() if name not in unwanted}
+        wanted = {name: value for name, value in fields.items() if name not in unwanted}
+        return dict(json.loads(json.dumps(wanted, sort_keys=True))) if wanted else {}
 
     def _add_placeholders(self, reply: Json) -> None:
         """Some models refuse a reply that lacks their state, as another model's reply does."""

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, AliasGenerator, BaseModel, Field, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 
+from agent.models.suggested import OPENAI_MODEL
 from bot.config import values as v
 from bot.config.env_file import read_env_file
 from bot.config.keys import check_app_key, key_file, read_pem
@@ -165,7 +166,7 @@ class Settings(BaseSettings):
         if problem := self._app_key_problem():
             found["GITHUB_APP_PRIVATE_KEY"] = problem
         if not self.model:
-            found["SAYSO_MODEL"] = "is not set. Give a litellm model name, such as openai/gpt-5"
+            found["SAYSO_MODEL"] = f"is not set. Give a litellm model name, such as {OPENAI_MODEL}"
         if self.commit_signing_key and not os.access(self.commit_signing_key, os.R_OK):
             found["SAYSO_COMMIT_SIGNING_KEY"] = "must be the path of an SSH private key that Sayso may read"
         return {name: f"{name} {problem}.{self._hint(name)}" for name, problem in found.items()}

@@ -4,6 +4,7 @@ import asyncio
 import re
 from collections import deque
 
+from agent.models.suggested import ANTHROPIC_MODEL
 from bot.demo import story_tasks, tasks
 from bot.demo.scenes import SCENES
 from bot.demo.standins.model import ModelRequest, Reply
@@ -17,7 +18,7 @@ PAUSE = 0.25  # seconds a step, so that people can follow
 SCRIPTED = (
     "I am a scripted model, so I know only the suggested tasks and `run: COMMAND`, such as `run: ls -la`.\n\n"
     "To plug in a real model, start the demo with its litellm name and key:\n"
-    "```\nSAYSO_MODEL=anthropic/claude-sonnet-4-5 ANTHROPIC_API_KEY=... sayso demo\n```"
+    f"```\nSAYSO_MODEL={ANTHROPIC_MODEL} ANTHROPIC_API_KEY=... sayso demo\n```"
 )
 
 

@@ -9,8 +9,11 @@ from agent.events import Listener
 from agent.messages import AssistantMessage, Message
 from agent.models import Model
 from agent.tools import ToolSpec
+from bot.chat.markup import inline_code
 from bot.telemetry import Telemetry
 from bot.tools.active import ActiveRun
+
+FELL_BACK = ":information_source: {} is unavailable, so the fallback model {} is answering."
 
 
 @dataclass(frozen=True)
@@ -64,4 +67,12 @@ class RunModel:
             span.set(input_tokens=reply.usage.input_tokens, output_tokens=reply.usage.output_tokens)
         telemetry.model_call(reply.usage, time.monotonic() - began)
         self.active.spend(reply.usage)
+        if reply.model not in ("", self.name) and not self._has_answered(reply.model):
+            names = inline_code(self.name), inline_code(reply.model)
+            await self.active.say(FELL_BACK.format(*names))
         return reply
+
+    def _has_answered(self, model: str) -> bool:
+        """In this run, which may have waited for a card or been restarted since."""
+        replies = [m for m in self.active.conversation.messages if isinstance(m, AssistantMessage)]
+        return any(reply.model == model for reply in replies[::-1][: self.active.run.steps])

@@ -3,11 +3,11 @@
 import re
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from agent.compaction import compact, needs_compaction
-from agent.errors import ModelError, ModelRejected, SandboxLost, ToolError
+from agent.compaction import compact, needs_compaction, without_images
+from agent.errors import ImageRejected, ModelError, SandboxLost, ToolError
 from agent.loop import Decision, Finished, Halted, Loop, Paused, Refuse, Request
 from agent.messages import AssistantMessage, Message, UserMessage, unanswered
 from agent.models import Model
@@ -32,6 +32,7 @@ from bot.tools.publish import Publish
 
 CUT_OFF = ":warning: The answer stops at the model's output limit. Mention me for the rest."
 IMAGES_REFUSED = "The model could not take the images, so I am going on without them."
+IMAGES_LEFT_OUT = "\n" + notice("Your provider refused the images here. Their files are still there.")
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,13 @@ class Turns:
                 result = await Loop(model, runnable, instructions.decode(), active.reporter.listen).run(turn)
                 break
             except ModelError as error:
-                if not (isinstance(error, ModelRejected) and await _forget_images(active, error)):
+                if not (isinstance(error, ImageRejected) and await _leave_out_images(active)):
                     return Ending("failed", remark=f"{escape(str(error))} {CARRY_ON}")
         match result:
             case Paused():
                 return None
+            case Halted(reason) if isinstance(last := turn.messages[-1], AssistantMessage) and last.refused:
+                return Ending("failed", remark=f"{escape(reason)} The work so far is kept.")
             case Halted(reason):
                 return halted(active, reason)
             case Finished(text):
@@ -191,15 +194,13 @@ class BotTurn:
         return halt
 
 
-async def _forget_images(active: ActiveRun, error: ModelRejected) -> bool:
-    """One that the provider rejects would fail every later request. True if they were plainly the cause."""
+async def _leave_out_images(active: ActiveRun) -> bool:
+    """A refused image would fail every later request. Those that the model has already seen go last."""
     messages = active.conversation.messages
-    if not any(isinstance(message, UserMessage) and message.images for message in messages):
-        return False
-    active.conversation.replace(
-        [replace(m, images=()) if isinstance(m, UserMessage) else m for m in messages]
-    )
-    await active.note("The images of this thread can no longer be shown to you. Their files are still there.")
-    if were_the_cause := "image" in str(error).lower():
-        await active.say(f":warning: {IMAGES_REFUSED}")
-    return were_the_cause
+    seen = max((n for n, message in enumerate(messages) if message.role == "assistant"), default=0)
+    for start in (seen, 0):
+        if (kept := without_images(messages[start:], IMAGES_LEFT_OUT)) != messages[start:]:
+            active.conversation.replace([*messages[:start], *kept])
+            await active.say(f":warning: {IMAGES_REFUSED}")
+            return True
+    return False

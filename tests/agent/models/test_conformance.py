@@ -25,7 +25,10 @@ def step(number):
 
 def stored(messages):
     """As they come back from a database."""
-    return [load_message(data) for data in json.loads(json.dumps([dump_message(m) for m in messages]))]
+    return [
+        load_message(data)
+        for data in json.loads(json.dumps([dump_message(m) for m in messages], sort_keys=True))
+    ]
 
 
 def thoughts(request):
