@@ -10,6 +10,7 @@ from bot.store import Session, permits
 from bot.store.tables import Thread
 from bot.tools.active import ActiveRun
 from bot.tools.publish.card import totals
+from bot.workspace.checkout import Theirs
 from github_ops import Changes
 from policies import is_secret_file
 
@@ -35,7 +36,7 @@ async def summarise(active: ActiveRun) -> Summary:
         pull = await pull_request_link(session, active.thread)
         failed = await permits.failed_publish(session, active.thread, run.id)
     lineage = active.thread.lineage or {}
-    awaits_pull_request = bool(lineage["remote"]) and not pull
+    awaits_pull_request = bool(lineage["remote"]) and not (pull or Theirs.within(lineage))
 
     lines = [f":warning: {fit(mask(warning), 400)}" for warning in warnings[:3]]
     if run.published:
@@ -54,6 +55,8 @@ async def summarise(active: ActiveRun) -> Summary:
 
 async def pull_request_link(session: Session, thread: Thread) -> str | None:
     """As mrkdwn."""
+    if (theirs := Theirs.within(thread.lineage)) and theirs.pull:
+        return f"<{theirs.url}|pull request #{theirs.pull}>"
     permit = await permits.present_pull_request(session, thread)
     return f"<{permit.evidence['url']}|pull request #{permit.evidence['number']}>" if permit else None
 

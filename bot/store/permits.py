@@ -29,9 +29,10 @@ async def unfinished(session: Session, run_id: str) -> list[Permit]:
 
 
 async def latest_pull_request(session: Session, thread: Thread) -> Permit | None:
-    """The newest that the thread opened, on this branch or an earlier one."""
+    """The newest that the thread opened, on this branch or an earlier one of the same repository."""
     opened = select(Permit).filter_by(thread_id=thread.id, kind="pull_request", state="succeeded")
-    return await session.scalar(opened.order_by(Permit.created_at.desc()).limit(1))
+    permit = await session.scalar(opened.order_by(Permit.created_at.desc()).limit(1))
+    return permit if permit and permit.action["repo"] == thread.repo else None
 
 
 async def present_pull_request(session: Session, thread: Thread) -> Permit | None:

@@ -6,10 +6,12 @@ import unicodedata
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
 from urllib.parse import urlsplit
 
 from bot.chat.markup import clip
 from bot.config import Policy
+from bot.errors import SaysoError
 from github_ops import BRANCH_PREFIX, GitHubApp, InvalidName, NotInstalled, Reads, Repository
 
 MAX_LOOK_UPS = 5
@@ -65,16 +67,34 @@ class Targets:
             if missing := found:
                 break
         if default := self.policy.channel_repo(channel):
+            if missing and self._looks_mistyped(missing):
+                raise SaysoError(
+                    f"{NotInstalled(missing.name)} Did you mean this channel's {default}? "
+                    "Mention me with the right name, and I will start on your request."
+                )
             return Target(await self.reads.repository(default), base, missing.name if missing else None)
         if missing and not missing.within:
             raise NotInstalled(missing.name)
         return Target(None, None, missing.name if missing else None)
 
+    @property
+    def _known(self) -> list[str]:
+        channels = filter(None, (entry.repo for entry in self.policy.channels.values()))
+        return [name.lower() for name in (*self.policy.repos, *channels)]
+
+    def _is_close(self, named: Named) -> bool:
+        return bool(get_close_matches(named.name.lower(), self._known, cutoff=0.85))
+
+    def _looks_mistyped(self, missing: Named) -> bool:
+        """A link to a stranger's repository is only a reference."""
+        return (
+            not missing.linked or _owner(missing.name) in map(_owner, self._known) or self._is_close(missing)
+        )
+
     async def _look_up(self, text: str) -> Repository | Named | None:
         """The first repository that the App can see, or else the first that was plainly meant."""
-        channels = filter(None, (entry.repo for entry in self.policy.channels.values()))
-        owners = {_owner(name) for name in (*self.policy.repos, *channels)}
         names = named_repositories(text, self.app.server_url)
+        owners = {*map(_owner, self._known), *(_owner(each.name) for each in names if self._is_close(each))}
         if not all(named.linked or _owner(named.name) in owners for named in names):
             owners |= {installation.account.lower() for installation in await self.app.installations()}
         possible = [named for named in names if _owner(named.name) in owners or named.linked]

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 from bot.chat.markup import escape
 from bot.chat.wording import count
-from bot.workspace.checkout import Checkpoint, Merged
+from bot.workspace.checkout import Checkpoint, Lineage, Merged
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.lifecycle import Workspace
 from bot.workspace.target import new_branch
-from github_ops import NoSuchBase, PullRequest, Reads
+from github_ops import GitHubApp, NoSuchBase, PullRequest, Reads
+from github_ops.branches import find_branch
 
 _LISTED = 20
 _BRANCH_EVENTS = {
@@ -36,16 +37,15 @@ async def catch_up(workspace: Workspace, reads: Reads, title: str, *, with_base:
     await workspace.save()
     before = await workspace.stored()
     lineage = before.lineage
-    has_committed = lineage.published or lineage.head != lineage.base_commit
-    pull = await reads.find_pull_request(lineage.repo, lineage.branch) if has_committed else None
+    pull = await pull_request_of(reads, lineage)
     base = pull.base if pull else lineage.base
     moved = f"The base is now `{base}`, no longer `{lineage.base}`." if base != lineage.base else ""
     try:
-        merged, event = await _take_in(workspace, _based_on(before, base), pull, title, with_base)
+        merged, event = await _take_in(workspace, _based_on(before, base, pull), pull, title, with_base)
     except NoSuchBase:
         default = (await reads.repository(lineage.repo)).default_branch
         moved = f"`{base}` was renamed or deleted, so the base is now the default branch, `{default}`."
-        merged, event = await _take_in(workspace, _based_on(before, default), pull, title, with_base)
+        merged, event = await _take_in(workspace, _based_on(before, default, pull), pull, title, with_base)
     if merged.state != before:
         await workspace.move_to(merged.state)
     if told := " ".join(filter(None, [moved, event])):
@@ -55,8 +55,33 @@ async def catch_up(workspace: Workspace, reads: Reads, title: str, *, with_base:
     return CaughtUp(pull if pull and pull.state == "open" else None, news, merged.conflicts)
 
 
-def _based_on(state: Checkpoint, base: str) -> Checkpoint:
-    return replace(state, lineage=replace(state.lineage, base=base))
+async def pull_request_of(reads: Reads, lineage: Lineage) -> PullRequest | None:
+    """Someone else's branch may have outlived pull requests that are nothing to this thread."""
+    if lineage.theirs and lineage.theirs.pull:
+        return await reads.pull_request(lineage.repo, lineage.theirs.pull)
+    has_committed = lineage.published or lineage.head != lineage.base_commit
+    pull = await reads.find_pull_request(lineage.repo, lineage.branch) if has_committed else None
+    return None if pull and lineage.theirs and pull.state != "open" else pull
+
+
+async def why_not_pushable(github: GitHubApp, reads: Reads, lineage: Lineage) -> str:
+    """Empty if a commit may be added to the branch, which is someone else's."""
+    if lineage.theirs and lineage.theirs.fork:
+        reason = "Its branch is in a fork"
+    elif lineage.branch == (await reads.repository(lineage.repo)).default_branch:
+        reason = f"`{lineage.branch}` is the default branch"
+    elif (branch := await find_branch(github, lineage.repo, lineage.branch)) and branch.protected:
+        reason = f"`{lineage.branch}` is protected"
+    else:
+        return ""
+    return f"{reason}, so I cannot push to it. Any change would go in a separate pull request."
+
+
+def _based_on(state: Checkpoint, base: str, pull: PullRequest | None) -> Checkpoint:
+    theirs = state.lineage.theirs
+    if theirs and pull:  # it may have been opened since
+        theirs = replace(theirs, owner=pull.author, pull=pull.number, url=pull.url)
+    return replace(state, lineage=replace(state.lineage, base=base, theirs=theirs))
 
 
 async def _take_in(
@@ -72,6 +97,11 @@ async def _take_in(
             event += f" The changes of #{pull.number} are not carried over."
         return await checkout.restart(state, new_branch(title or pull.title)), event
     merged = await (checkout.sync(state) if with_base else checkout.absorb(state))
+    if lineage.theirs and merged.branch == "deleted":
+        event = (
+            f"Someone deleted `{lineage.branch}`, so further work goes on a new branch from `{lineage.base}`."
+        )
+        return await checkout.restart(state, new_branch(title)), event
     event = _BRANCH_EVENTS[merged.branch].format(branch=lineage.branch)
     if event and merged.conflicts:
         event += f" The two conflict in {listed(merged.conflicts)}."

@@ -27,8 +27,12 @@ async def test_a_thread_works_on_the_repository_and_base_that_its_first_mention_
     assert lib.pulls[0].head.startswith("sayso/see-src-app-py-and-")
 
     thread = await world.mention("explain acme/lbi", "Explained.")
-    assert "not installed on acme/lbi" in (await thread.notice()).content
-    assert "No unpublished changes in acme/app" in (await thread.reply()).content
+    assert "Did you mean this channel's acme/app?" in (await thread.reply()).content
+    await thread.mention("no, acm/app")
+    assert "not installed on acm/app" in (await thread.reply()).content
+    await thread.mention("sorry, acme/lib", "Explained.")
+    assert "No unpublished changes in acme/Lib" in (await thread.reply()).content
+    assert "explain acme/lbi" in world.model.requests[-1].prompt
 
     thread = await world.dm("why https://github.com/other/thing/issues/1 and/or this", "No idea.")
     assert "works with no repository" in (await thread.notice()).content

@@ -32,7 +32,10 @@ class PushBranch(GitHubMutation):
         self._evidence = {"sha": plan.new, "before": plan.old}
 
     async def check(self) -> None:
-        pull = self.plan.old and await self.reads.find_pull_request(self.repo, self.plan.branch)
+        if theirs := self.plan.theirs:
+            pull = await self.reads.pull_request(self.repo, theirs.pull) if theirs.pull else None
+        else:
+            pull = await self.reads.find_pull_request(self.repo, self.plan.branch) if self.plan.old else None
         if pull and pull.state != "open":
             raise SaysoError(f"Pull request #{pull.number} is now {pull.state}. Publish again for a new one.")
 

@@ -62,7 +62,7 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
         old=lineage.remote,
         new=new,
         operation=await _operation(host, own_paths, changes),
-        owner=lineage.theirs.owner if lineage.theirs and not lineage.theirs.fork else None,
+        theirs=lineage.theirs,
     )
     return Proposal(
         plan=plan,

@@ -21,6 +21,11 @@ class Theirs:
     url: str = ""
     fork: bool = False
 
+    @classmethod
+    def within(cls, data: Mapping[str, Any] | None) -> Self | None:
+        """From a lineage's or a plan's JSON."""
+        return cls(**data["theirs"]) if data and data.get("theirs") else None
+
 
 @dataclass(frozen=True)
 class Lineage:
@@ -77,8 +82,7 @@ class Lineage:
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
         lists = {name: tuple(data.get(name, ())) for name in ("parents", "conflicts", "generated")}
-        theirs = Theirs(**data["theirs"]) if data.get("theirs") else None
-        return cls(**{**data, **lists, "theirs": theirs})
+        return cls(**{**data, **lists, "theirs": Theirs.within(data)})
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,7 @@ class Plan:
     """The part of a proposal to store with its card, beside `Proposal.bundle`.
 
     The push moves `branch` from `old` (None: it creates the branch) to `new`, with a token for `operation`.
-    `owner` is set if the branch is someone else's. `reverts` means that the files do not have `tree` yet.
+    `theirs` is set if the branch is someone else's. `reverts` means that the files do not have `tree` yet.
     """
 
     repo: str
@@ -98,7 +102,7 @@ class Plan:
     old: str | None
     new: str
     operation: Operation
-    owner: str | None = None
+    theirs: Theirs | None = None
     reverts: bool = False
 
     @property
@@ -112,14 +116,15 @@ class Plan:
 
     def separate(self, branch: str) -> Self:
         """The same commit on a new branch, for a pull request into the one that it was meant for."""
-        return replace(self, base=self.branch, branch=branch, old=None, owner=None)
+        return replace(self, base=self.branch, branch=branch, old=None, theirs=None)
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "parents": list(self.parents), "operation": self.operation.value}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
-        return cls(**{**data, "parents": tuple(data["parents"]), "operation": Operation(data["operation"])})
+        typed = {"parents": tuple(data["parents"]), "operation": Operation(data["operation"])}
+        return cls(**{**data, **typed, "theirs": Theirs.within(data)})
 
 
 @dataclass(frozen=True)
