@@ -54,6 +54,14 @@ class AppIdentity:
     client_id: str | None
     url: str
     permissions: Mapping[str, str]
+    owner: str = ""
+    owner_is_person: bool = False
+
+    @property
+    def who_can_link(self) -> str:
+        """GitHub does not say whether an App is private, as one that `sayso init` made is."""
+        people = self.owner if self.owner_is_person else f"members of {self.owner or 'its organisation'}"
+        return f"While the App is private, GitHub lets only {people} link an account."
 
     @property
     def login(self) -> str:
@@ -164,6 +172,8 @@ class GitHubApp:
                 client_id=app.get("client_id"),
                 url=app.get("html_url", ""),
                 permissions=app.get("permissions", {}),
+                owner=(app.get("owner") or {}).get("login", ""),
+                owner_is_person=(app.get("owner") or {}).get("type") == "User",
             )
         return self._identity
 

@@ -9,7 +9,6 @@ from github_ops.errors import LinkFailed, NotFound, Refused
 
 _DISABLED = "The App's device flow is off. Its owner can tick Enable Device Flow in the App's settings."
 _ENDINGS = {
-    "expired_token": "The code expired before it was entered. Ask to link again.",
     "access_denied": "The request was cancelled on GitHub. Ask to link again if that was a mistake.",
     "device_flow_disabled": _DISABLED,
 }
@@ -87,8 +86,18 @@ class DeviceFlow:
                 return Pending(interval)
             case "slow_down":
                 return Pending(answer.get("interval", interval + 5))
+            case "expired_token":
+                raise await self.expired()
             case code:
                 raise _ending(code)
+
+    async def expired(self) -> LinkFailed:
+        """A code also expires when GitHub would not let the person enter it."""
+        return LinkFailed(
+            "The code has expired. Ask for a new one with `link`. "
+            f"{(await self._app.identity()).who_can_link} "
+            "An operator can list anyone else under [users] in sayso.toml."
+        )
 
     async def _client_id(self) -> str | None:
         return (await self._app.identity()).client_id

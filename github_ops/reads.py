@@ -12,6 +12,7 @@ from github_ops.git import remote
 from github_ops.job_logs import LOG_TAIL
 from github_ops.names import check_branch, check_login, check_object_id
 from github_ops.records import Access, Activity, Checks, Comment, Feedback, PullRequest, Repository
+from github_ops.rules import rules_on
 from github_ops.tokens import Operation, Token
 
 __all__ = ["LOG_TAIL", "MAX_LOGS", "MAX_LOG_DOWNLOAD", "Reads", "head_of"]
@@ -48,17 +49,8 @@ class Reads:
 
     async def branch_rules(self, repo: str, branch: str) -> frozenset[str]:
         """The types of the ruleset rules on a branch, which need not exist: `required_signatures`, ..."""
-        path = f"/rules/branches/{quote(check_branch(branch))}"
         token = await self._app.read_token(repo, Operation.READ_METADATA)
-        try:
-            rules = await token.find(path, per_page=100)  # None: a server without rulesets
-        except Rejected as error:
-            if "upgrade" in error.detail.lower():  # a plan without rulesets
-                return frozenset()
-            raise
-        if rules and len(rules) == 100:
-            rules = [rule async for rule in token.pages(path)]
-        return frozenset(rule["type"] for rule in rules or ())
+        return frozenset(rule["type"] for rule in await rules_on(token, branch))
 
     async def pull_request(self, repo: str, number: int) -> PullRequest:
         token = await self._app.read_token(repo, Operation.READ_PULL_REQUESTS)

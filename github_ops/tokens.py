@@ -63,7 +63,8 @@ PERMISSIONS: Mapping[Operation, Mapping[str, str]] = MappingProxyType(
 OPTIONAL: Mapping[Operation, str] = MappingProxyType(
     {
         Operation.READ_STATUSES: "see the results of Jenkins and other CI that reports by commit statuses",
-        Operation.WRITE_ISSUE: "read, create and comment on issues",
+        Operation.READ_ISSUES: "read issues",
+        Operation.WRITE_ISSUE: "create and comment on issues",
         Operation.RERUN: "re-run failed GitHub Actions jobs",
         Operation.PUSH_WORKFLOWS: "change files under .github/workflows",
     }

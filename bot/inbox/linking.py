@@ -49,7 +49,7 @@ class Linking:
     async def poll(self, handling: Handling) -> None:
         body = handling.item.body
         if time.time() > body["expires_at"]:
-            await handling.answer("The code has expired. Mention me with `link` for a new one.")
+            await handling.answer(escape(str(await self.flow.expired())))
             return
         try:
             result = await self.flow.poll(body["device_code"], body["interval"])

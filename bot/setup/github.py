@@ -1,7 +1,6 @@
 """Checks of the GitHub App, of each repository, and of the clock that the App's tokens depend on."""
 
 import time
-from collections.abc import Mapping
 from contextlib import aclosing
 from email.utils import parsedate_to_datetime
 
@@ -9,32 +8,18 @@ import aiohttp
 
 from agent.proxies import EnvironmentProxy
 from bot.config import Policy, Settings
+from bot.setup import permissions
 from bot.setup.checks import Check
+from github_ops.app import GitHubApp, Installation
 from github_ops.errors import EmptyRepository, GitHubError
+from github_ops.names import BRANCH_PREFIX
 from github_ops.onboarding import DeviceFlow
 from github_ops.reads import Reads
-from github_ops.tokens import PERMISSIONS, Operation
+from github_ops.rules import IntendedPush, obstacles
+from github_ops.tokens import OPTIONAL
 
 MAX_CLOCK_SKEW = 30  # GitHub refuses the App's signature from about 60
 _GRANT = "Grant that under Permissions in the App's settings; each account must then accept the change."
-
-
-def least_permissions() -> dict[str, str]:
-    """What the bot's operations need. Editing workflows is left for the operator to grant."""
-    needed: dict[str, str] = {}
-    for operation, permissions in PERMISSIONS.items():
-        if operation is not Operation.PUSH_WORKFLOWS:
-            needed |= {name: level for name, level in permissions.items() if needed.get(name) != "write"}
-    return needed
-
-
-def _missing(granted: Mapping[str, str]) -> str:
-    needed = least_permissions().items()
-    return ", ".join(
-        f"{name}: {level}"
-        for name, level in needed
-        if name != "metadata" and granted.get(name) not in (level, "write", "admin")
-    )
 
 
 async def check_app(settings: Settings) -> list[Check]:
@@ -44,55 +29,72 @@ async def check_app(settings: Settings) -> list[Check]:
     except GitHubError as error:
         return [Check.from_error("github app", error, "Check GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY.")]
     identity, name = Check("github app", "ok", f"Signed in as {me.login}."), "github permissions"
-    if missing := _missing(me.permissions):
+    if missing := permissions.missing(me.permissions):
         return [identity, Check(name, "failed", f"The App lacks {missing}.", _GRANT)]
-    allowed = least_permissions() | {"workflows": "write"}
-    if spare := [f"{each}: {level}" for each, level in me.permissions.items() if allowed.get(each) != level]:
-        detail = f"The App has more than Sayso uses: {', '.join(spare)}."
-        return [identity, Check(name, "warning", detail, "Remove that under Permissions in its settings.")]
-    workflows = "may" if "workflows" in me.permissions else "may not"
-    return [identity, Check(name, "ok", f"It has what Sayso uses, and {workflows} change workflow files.")]
+    if spare := permissions.unused(me.permissions):
+        detail = f"The App has more than Sayso uses: {spare}."
+        checks = [identity, Check(name, "warning", detail, "Remove that under Permissions in its settings.")]
+    else:
+        checks = [identity, Check(name, "ok", "It has what Sayso needs.")]
+    if gains := "; ".join(permissions.gains(me.permissions, OPTIONAL)):
+        name, detail = "github optional permissions", f"Sayso works as it is, but {gains}."
+        is_lacking = permissions.gains(me.permissions, permissions.RECOMMENDED)
+        checks.append(Check(name, "warning", detail, _GRANT) if is_lacking else Check(name, "ok", detail))
+    return checks
 
 
 async def check_installations(settings: Settings, policy: Policy) -> list[Check]:
     async with aclosing(settings.github_app()) as app:
-        if accounts := [each.account for each in await app.installations() if not each.suspended]:
-            checks = [Check("github installations", "ok", f"Installed on {', '.join(accounts)}.")]
-        else:
-            fix = f"Install it at {(await app.identity()).url}/installations/new."
-            checks = [Check("github installations", "failed", "The App is installed nowhere.", fix)]
-        if not policy.users:
-            try:
-                await DeviceFlow(app).start()  # the code is shown to nobody, and expires
-            except GitHubError:
-                fix = "Tick Enable Device Flow in the App's settings, or list people under [users]."
-                checks.append(Check("github linking", "failed", "Nobody can link a GitHub account.", fix))
-            else:
-                checks.append(Check("github linking", "ok", "People can link their GitHub accounts."))
-    return checks
+        installations = [each for each in await app.installations() if not each.suspended]
+        return [await _installed(app, installations), *await _linking(app, policy)]
 
 
-async def check_repository(settings: Settings, repo: str) -> Check:
-    name = f"repository {repo}"
+async def _installed(app: GitHubApp, installations: list[Installation]) -> Check:
+    me, name = await app.identity(), "github installations"
+    if not installations:
+        fix = f"Install it at {me.url}/installations/new."
+        return Check(name, "failed", "The App is installed nowhere.", fix)
+    if behind := [each.account for each in installations if each.permissions != me.permissions]:
+        detail = f"The App's present permissions are not yet accepted on {', '.join(behind)}."
+        return Check(name, "warning", detail, "An owner can accept them under Settings > GitHub Apps.")
+    return Check(name, "ok", f"Installed on {', '.join(each.account for each in installations)}.")
+
+
+async def _linking(app: GitHubApp, policy: Policy) -> list[Check]:
+    me, name = await app.identity(), "github linking"
+    if not policy.users:
+        try:
+            await DeviceFlow(app).start()  # the code is shown to nobody, and expires
+        except GitHubError:
+            fix = "Tick Enable Device Flow in the App's settings, or list people under [users]."
+            return [Check(name, "failed", "Nobody can link a GitHub account.", fix)]
+    if me.owner_is_person:
+        return [Check(name, "warning", me.who_can_link, "List everyone else under [users].")]
+    return [] if policy.users else [Check(name, "ok", f"{me.who_can_link} List others under [users].")]
+
+
+async def check_repository(settings: Settings, repo: str, prefix: str = BRANCH_PREFIX) -> Check:
+    name, signed = f"repository {repo}", bool(settings.commit_signing_key)
     try:
         async with aclosing(settings.github_app()) as app:
             reads = Reads(app)
-            if missing := _missing((await app.installation(repo)).permissions):
+            if missing := permissions.missing((await app.installation(repo)).permissions):
                 return Check(name, "failed", f"The App's installation lacks {missing}.", _GRANT)
             found = await reads.repository(repo)
             if await reads.branch_head(repo, found.default_branch) is None:
                 raise EmptyRepository(repo)
-            rules = await reads.branch_rules(repo, "sayso/doctor")
+            first, later = [
+                await obstacles(app, IntendedPush(repo, f"{prefix}doctor", found.default_branch, new, signed))
+                for new in (True, False)
+            ]
     except GitHubError as error:
         return Check.from_error(name, error, "Check the repository's name in sayso.toml.")
     if found.archived:
         return Check(name, "failed", "It is archived, so nothing can be pushed.", "Unarchive it on GitHub.")
-    if "required_signatures" in rules and not settings.commit_signing_key:
-        fix = "Set SAYSO_COMMIT_SIGNING_KEY to an SSH key that GitHub knows as a signing key."
-        return Check(name, "failed", "It takes only signed commits.", fix)
-    if blocking := sorted(rules & {"creation", "update", "pull_request"}):
-        detail = f"A ruleset restricts sayso/ branches ({', '.join(blocking)})."
-        return Check(name, "warning", detail, "Exclude sayso/** from it, unless the App may bypass it.")
+    if blocking := next((each for each in first if each.stops == "push" and each.certain), None):
+        return Check(name, "failed", blocking.cause, blocking.fix)
+    if doubts := [*first, *later]:
+        return Check(name, "warning", doubts[0].cause, doubts[0].fix)
     return Check(name, "ok", f"The App can work on it. Its default branch is {found.default_branch}.")
 
 

@@ -11,9 +11,10 @@ from aiohttp import web
 
 from bot.config import Settings
 from bot.errors import SaysoError
-from bot.setup.github import least_permissions
+from bot.setup.permissions import RECOMMENDED, REQUIRED, permissions_for, spelled
 from github_ops.errors import GitHubError
 from github_ops.onboarding import CreatedApp, convert_manifest
+from github_ops.tokens import OPTIONAL, PERMISSIONS, Operation
 
 WAIT_SECONDS = 3600  # as long as GitHub's own code lasts
 
@@ -22,6 +23,8 @@ _PAGE = """<!doctype html>
 <body style="font: 1.1rem system-ui; max-width: 36rem; margin: 4rem auto; padding: 0 1rem">
 <h1>Create Sayso's GitHub App</h1>
 <p>It will be private, have no webhook, and ask for: {permissions}.</p>
+<p>These are up to you, and can be changed later in the App's settings:</p>
+<ul>{choices}</ul>
 <form method="post" action="{action}">
 <input type="hidden" name="manifest" value="{manifest}">
 <button style="font: inherit; padding: .5rem 1rem">Continue to GitHub</button>
@@ -41,8 +44,10 @@ async def create_app(
     state = secrets.token_urlsafe(24)
     created: asyncio.Future[CreatedApp] = asyncio.get_running_loop().create_future()
 
-    async def form(_: web.Request) -> web.Response:
-        page = _form_page(settings.github_server_url, organisation, f"{origin}/created", state)
+    async def form(request: web.Request) -> web.Response:
+        named = request.query.get("with", ",".join(RECOMMENDED)).split(",")
+        chosen = {operation for operation in OPTIONAL if operation in named}
+        page = _form_page(settings.github_server_url, organisation, f"{origin}/created", state, chosen)
         return web.Response(text=page, content_type="text/html")
 
     async def come_back(request: web.Request) -> web.Response:
@@ -81,18 +86,28 @@ async def create_app(
         await runner.cleanup()
 
 
-def _form_page(server: str, organisation: str, redirect: str, state: str) -> str:
+def _form_page(server: str, organisation: str, redirect: str, state: str, chosen: set[Operation]) -> str:
     manifest = {
         "name": f"Sayso {organisation[:20] or secrets.token_hex(2)}",  # unique on GitHub, at most 34 long
         "description": "Opens the pull requests that people approve in Slack.",
         "url": f"{server}/{organisation}",
         "redirect_url": redirect,
         "public": False,
-        "default_permissions": least_permissions(),
+        "default_permissions": permissions_for([*REQUIRED, *chosen]),
     }
     owner = f"/organizations/{quote(organisation)}" if organisation else ""
     return _PAGE.format(
-        permissions=escape(", ".join(f"{name} ({level})" for name, level in least_permissions().items())),
+        permissions=escape(spelled(permissions_for(REQUIRED))),
+        choices="".join(_choice(operation, chosen) for operation in OPTIONAL),
         action=escape(f"{server}{owner}/settings/apps/new?state={state}"),
         manifest=escape(json.dumps(manifest)),
+    )
+
+
+def _choice(operation: Operation, chosen: set[Operation]) -> str:
+    state, link = ("Included", "Leave out") if operation in chosen else ("Left out", "Include")
+    return (
+        f"<li><b>{state}</b>: <code>{spelled(PERMISSIONS[operation])}</code>, "
+        f"to {escape(OPTIONAL[operation])}. "
+        f'<a href="?with={",".join(sorted(chosen ^ {operation}))}">{link}</a></li>'
     )

@@ -120,7 +120,8 @@ class Wizard:
             )
             terminal.say(
                 f"Created {app.slug}. Install it on your repositories: {app.url}/installations/new\n"
-                "So that people can link their accounts, tick Enable Device Flow in its settings."
+                "So that people can link their accounts, tick Enable Device Flow in its settings. GitHub "
+                f"allows that only to {f'members of {owner}' if owner else 'you'}; list others under [users]."
             )
         questions = {"GITHUB_APP_ID": "App ID", "GITHUB_APP_PRIVATE_KEY": "Path of its private key (.pem)"}
         self._settle(questions, github.check_app)

@@ -49,7 +49,10 @@ async def attach(call: Call, path: Annotated[str, Field(min_length=1)]) -> ToolO
 async def _read(call: Call, path: str) -> bytes:
     limit = call.active.policy.limits.max_file_mb
     try:
-        data = await (await call.active.box()).sandbox.download(path, max_bytes=limit * 2**20)
+        sandbox = (await call.active.box()).sandbox
+        if path.startswith("~/"):  # as the file tools and a shell read it
+            path = (await sandbox.exec('printf %s "$HOME"')).stdout.decode(errors="replace") + path[1:]
+        data = await sandbox.download(path, max_bytes=limit * 2**20)
     except SandboxLost:
         raise
     except SandboxError as error:

@@ -3,11 +3,15 @@
 import hashlib
 from dataclasses import dataclass
 
+from tenacity import retry, retry_if_result, stop_after_attempt, wait_exponential
+
 from bot.chat.service import Chat
 from bot.gate.mutation import Evidence, PlainMutation
 from bot.store import permits
 from bot.store.threads import Claim
 from policies.actions import Upload
+
+LOOKS = 6  # over eight seconds: Slack shows a file in the thread only some time after it has taken it
 
 
 def upload_action(name: str, data: bytes) -> Upload:
@@ -29,6 +33,12 @@ class SendFile(PlainMutation):
         await self.chat.share_file(self.claim.thread, self._file_id, self.action.name)
         return {"file_id": self._file_id}
 
+    @retry(
+        retry=retry_if_result(lambda evidence: evidence is None),
+        wait=wait_exponential(multiplier=0.25),
+        stop=stop_after_attempt(LOOKS),
+        retry_error_callback=lambda _: None,
+    )
     async def find(self) -> Evidence | None:
         """It is the bot's file of this name and size that no earlier receipt accounts for."""
         async with self.claim.read() as session:

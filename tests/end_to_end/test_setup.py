@@ -104,8 +104,8 @@ async def test_an_empty_folder_becomes_a_bot_that_opens_a_pull_request(world, em
         assert said in init.stdout
     assert "/organizations/acme/" in form_action
     assert world.github.browser.manifests[0]["default_permissions"] == {
-        **dict.fromkeys(("metadata", "checks", "actions"), "read"),
-        **dict.fromkeys(("contents", "pull_requests"), "write"),
+        **dict.fromkeys(("metadata", "checks", "statuses"), "read"),
+        **dict.fromkeys(("contents", "pull_requests", "issues", "actions"), "write"),
     }
     assert (world.folder / ".env").stat().st_mode & 0o777 == 0o600
     assert "a-wrong-key" not in (world.folder / ".env").read_text()

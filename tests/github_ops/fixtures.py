@@ -6,6 +6,7 @@ import pytest
 
 from bot.demo.standins.github import GitHubStandin, new_private_key
 from github_ops import GitHubApp, Person
+from tests.world.contracts import github_mismatches
 
 REPO = "acme/app"
 BRANCH = "sayso/fix"
@@ -27,6 +28,7 @@ def app_for(github, settling_seconds=1.5):
 async def github():
     async with GitHubStandin(private_key=private_key()) as standin:
         yield standin
+    assert not (mismatches := github_mismatches(standin)), "\n".join(mismatches)
 
 
 @pytest.fixture

@@ -48,6 +48,7 @@ class App:
         self.id = 4242
         self.slug = "sayso"
         self.client_id = "Iv23standin"
+        self.owner, self.owner_type = "acme", "Organization"
         self.device_flow = True
         self.permissions = {
             "metadata": "read",

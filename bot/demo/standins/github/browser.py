@@ -37,7 +37,9 @@ class Browser:
         self._codes: dict[str, tuple[dict[str, Any], float]] = {}
 
     def enter_code(self, user_code: str, login: str, *, authorize: bool = True) -> None:
-        """A person types the code on GitHub, and agrees or refuses."""
+        """A person types the code on GitHub, and agrees or refuses. A personal App takes only its owner."""
+        if self._state.app.owner_type == "User" and login != self._state.app.owner:
+            return
         device = {device.user_code: device for device in self.devices.values()}[user_code]
         device.login, device.denied = login, not authorize
 

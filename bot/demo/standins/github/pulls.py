@@ -45,7 +45,7 @@ def label_json(repo: Repository, name: str) -> dict[str, Any]:
     return (
         names
         | {"color": "ededed", "default": False}
-        | dict.fromkeys(["description", "archived_at", "archived_by"])
+        | dict.fromkeys(["description"])
     )
 
 

@@ -35,6 +35,10 @@ class Repository:
         self.archived = False
         self.roles: dict[str, str] = {}
         self.rules: list[tuple[str, str]] = []
+        self.pattern_rules: list[dict[str, object]] = []
+        """Rules on names and messages, which the API lists for every branch. No push is checked."""
+        self.app_bypasses = False
+        """Whether the App is on the ruleset's bypass list."""
         self.protected: list[str] = []
         """Branch patterns under classic protection, which the rules endpoint does not list."""
         self.blocked_secret: str | None = None

@@ -19,6 +19,7 @@ def app_json(state: State) -> dict[str, Any]:
         "slug": app.slug,
         "name": app.slug,
         "client_id": app.client_id,
+        "owner": {"login": app.owner, "id": 1, "type": app.owner_type},
         "permissions": app.permissions,
         "events": [],
         "html_url": f"{state.server_url}/apps/{app.slug}",
@@ -162,13 +163,6 @@ async def write_ref(request: Request) -> web.Response:
     return web.json_response(ref_json(ref, sha), status=201 if creating else 200)
 
 
-async def list_rules(request: Request) -> web.Response:
-    repo = request.repo("metadata")
-    source = {"ruleset_source_type": "Repository", "ruleset_source": repo.name, "ruleset_id": 1}
-    rules = [rule for pattern, rule in repo.rules if fnmatchcase(request["ref"], pattern)]
-    return request.page([{"type": rule, **source} for rule in rules])
-
-
 async def list_activity(request: Request) -> web.Response:
     repo, query = request.repo("contents"), request.http.query
     moves = [
@@ -196,6 +190,5 @@ ROUTES: dict[str, Handler] = {
     f"GET {REPO}/git/matching-refs/{{ref}}": matching_refs,
     f"POST {REPO}/git/refs": write_ref,
     f"PATCH {REPO}/git/refs/{{ref}}": write_ref,
-    f"GET {REPO}/rules/branches/{{ref}}": list_rules,
     f"GET {REPO}/activity": list_activity,
 }

@@ -50,7 +50,7 @@ def git_refusal(refusal: Refusal) -> web.Response:
 async def _receive(request: Request, repo: Repository, root: Path, body: bytes) -> web.Response:
     state, token = request.state, request.token
     reason, signers = repo.path / "refusal", repo.path / "signers"
-    rules = repo.rules + [(pattern, "protected") for pattern in repo.protected]
+    rules = ([] if repo.app_bypasses else repo.rules) + [(pattern, "protected") for pattern in repo.protected]
     async with repo.lock:
         if state.signing_keys:
             await asyncio.to_thread(signers.write_text, "".join(f"* {key}\n" for key in state.signing_keys))

@@ -22,6 +22,7 @@ from bot.demo.standins.github import (
     pulls,
     rest,
     reviews,
+    rulesets,
     workflow_runs,
 )
 from bot.demo.standins.github.app import Token, credential_in
@@ -67,6 +68,8 @@ class GitHubStandin(State):
         self.faults = faults or Faults()
         self.browser = Browser(self)
         self.rate_limit = RateLimit(self.clock)
+        self.longest_replies: dict[str, str] = {}
+        """The fullest JSON that each route has answered, to check against GitHub's description of it."""
         self.client_url: str | None = None
         """Where a browser that follows a link to a pull request is sent, with the link's `path`."""
         self._prefix = "/api/v3" if enterprise else ""
@@ -133,7 +136,7 @@ class GitHubStandin(State):
 
     def _application(self) -> web.Application:
         app = web.Application(client_max_size=2**31)
-        api = rest.ROUTES | pulls.ROUTES | checks.ROUTES | self.browser.api_routes()
+        api = rest.ROUTES | pulls.ROUTES | checks.ROUTES | rulesets.ROUTES | self.browser.api_routes()
         api |= issues.ROUTES | reviews.ROUTES | edits.ROUTES | workflow_runs.ROUTES | branches.ROUTES
         pages = self.browser.web_routes() | images.ROUTES
         queries = (self._prefix.removesuffix("/v3"), graphql.ROUTES)
@@ -167,9 +170,14 @@ class GitHubStandin(State):
 
         async def effect() -> web.Response:
             try:
-                return await handler(Request(self, http, body))
+                response = await handler(Request(self, http, body))
             except Refusal as refusal:
                 return web.json_response(refusal.body, status=refusal.status)
+            if response.content_type == "application/json":
+                self.longest_replies[route] = max(
+                    self.longest_replies.get(route, ""), response.text or "", key=len
+                )
+            return response
 
         call = Call("github", route, {**http.match_info, **http.query, **body})
         return await self.faults.serve(http, call, partial(self.rate_limit.serve, http, effect), _injected)

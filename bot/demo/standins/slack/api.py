@@ -1,5 +1,6 @@
 """The Web API's methods. Each takes its arguments and returns its answer, or raises `Refusal`."""
 
+import asyncio
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -9,12 +10,15 @@ from bot.demo.standins.slack.blocks import check_blocks, links_in, pings_in
 from bot.demo.standins.slack.records import APP, BOT, BOT_USER, TEAM, Channel, Json, Message, Ping, Refusal
 from bot.demo.standins.slack.workspace import Workspace
 
+LATEST_SHARE = 1.0  # seconds after which a late file is shared, if no call has come to overtake it
+
 
 class WebApi:
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self.awaited_uploads: dict[str, int] = {}
         """The announced length of each file whose upload is not complete."""
+        self._unshared: list[Message] = []
         self.methods: dict[str, tuple[str | None, Callable[[Json], Json]]] = {
             "apps.connections.open": (None, self._open_socket),
             "auth.test": (None, self._identify),
@@ -55,7 +59,11 @@ class WebApi:
         scope, handler = self.methods[method]
         if scope:
             workspace.need(scope)
-        return {"ok": True, **handler(arguments)}
+        overtaken = list(self._unshared)
+        answer = {"ok": True, **handler(arguments)}
+        for message in overtaken:
+            self._share(message)
+        return answer
 
     def _open_socket(self, _: Json) -> Json:
         origin = self._workspace.url.replace("http", "ws", 1)
@@ -82,7 +90,7 @@ class WebApi:
         workspace = self._workspace
         if arguments.get("channel") in workspace.users:
             arguments = {**arguments, "channel": workspace.dm_channel(arguments["channel"]).id}
-        channel, content = self._writable(arguments), _content(arguments, text_limit=40_000)
+        channel, content = self._writable(arguments), self._content(arguments, text_limit=40_000)
         message = Message(
             channel.id, workspace.new_ts(), BOT_USER, bot_id=BOT, recipient=recipient, **content
         )
@@ -96,7 +104,7 @@ class WebApi:
         message = self._message(arguments, "ts")
         if not message.from_bot:
             raise Refusal("cant_update_message")
-        content, previous = _content(arguments, text_limit=4000), message.json()
+        content, previous = self._content(arguments, text_limit=4000), message.json()
         message.history.append(message.blocks)
         message.text, message.blocks = content["text"], content["blocks"]
         message.metadata = content["metadata"] or message.metadata
@@ -110,6 +118,19 @@ class WebApi:
             raise Refusal("cant_delete_message")
         self._workspace.delete(message)
         return {"channel": message.channel, "ts": message.ts}
+
+    def _content(self, arguments: Json, text_limit: int) -> Json:
+        text, metadata = arguments.get("text") or "", _json(arguments, "metadata")
+        blocks, attachments = _json(arguments, "blocks") or [], _json(arguments, "attachments") or []
+        if not (text or blocks or attachments):
+            raise Refusal("no_text")
+        if len(text) > text_limit:
+            raise Refusal("msg_too_long")
+        check_blocks(blocks, characters=self._workspace.message_characters)
+        match metadata:
+            case None | {"event_type": str(), "event_payload": dict()}:
+                return {"text": text, "blocks": blocks, "attachments": attachments, "metadata": metadata}
+        raise Refusal("invalid_metadata_format")
 
     def _note_noise(self, message: Message, arguments: Json) -> None:
         workspace = self._workspace
@@ -257,6 +278,8 @@ class WebApi:
         return {"file": file.json()}
 
     def _start_upload(self, arguments: Json) -> Json:
+        if not self._workspace.uploads_enabled:
+            raise Refusal("file_uploads_disabled")
         if not arguments.get("filename") or int(arguments.get("length", 0)) < 1:
             raise Refusal("invalid_arguments", "needs a filename, and a length of at least 1")
         file = self._workspace.add_file(arguments["filename"], BOT_USER)
@@ -280,12 +303,20 @@ class WebApi:
         workspace.uploads += files
         if channel:
             text, thread_ts = arguments.get("initial_comment") or "", arguments.get("thread_ts")
-            message = Message(
-                channel.id, workspace.new_ts(), BOT_USER, text, thread_ts, files=files, bot_id=BOT
-            )
-            self._note_noise(workspace.store(message), {})
-            workspace.announce(channel.id, {**message.json(), "subtype": "file_share"})
+            message = Message(channel.id, "", BOT_USER, text, thread_ts, files=files, bot_id=BOT)
+            self._unshared.append(message)
+            if workspace.shares_late:
+                asyncio.get_running_loop().call_later(LATEST_SHARE, self._share, message)
+            else:
+                self._share(message)
         return {"files": [file.json() for file in files]}
+
+    def _share(self, message: Message) -> None:
+        if message in self._unshared:
+            self._unshared.remove(message)
+            message.ts = self._workspace.new_ts()
+            self._note_noise(self._workspace.store(message), {})
+            self._workspace.announce(message.channel, {**message.json(), "subtype": "file_share"})
 
     # Looking things up
 
@@ -320,20 +351,6 @@ class WebApi:
         more = end < len(items)
         cursor = {"next_cursor": str(end) if more else ""}
         return {name: list(items[start:end]), "has_more": more, "response_metadata": cursor}
-
-
-def _content(arguments: Json, text_limit: int) -> Json:
-    text, metadata = arguments.get("text") or "", _json(arguments, "metadata")
-    blocks, attachments = _json(arguments, "blocks") or [], _json(arguments, "attachments") or []
-    if not (text or blocks or attachments):
-        raise Refusal("no_text")
-    if len(text) > text_limit:
-        raise Refusal("msg_too_long")
-    check_blocks(blocks)
-    match metadata:
-        case None | {"event_type": str(), "event_payload": dict()}:
-            return {"text": text, "blocks": blocks, "attachments": attachments, "metadata": metadata}
-    raise Refusal("invalid_metadata_format")
 
 
 def _json(arguments: Json, name: str) -> Any:

@@ -38,13 +38,13 @@ BARE_PING = re.compile(r"(?<![\w<])@(here|channel|everyone)\b")
 URL = re.compile(r"https?://[^\s<>|]+")
 
 
-def check_blocks(blocks: Any, *, in_view: bool = False) -> None:
+def check_blocks(blocks: Any, *, in_view: bool = False, characters: int = MESSAGE_CHARACTERS) -> None:
     _items(blocks, "blocks", 100 if in_view else 50, least=0)
     for index, block in enumerate(blocks):
         _check_block(block, f"blocks/{index}")
     _unique(blocks, "block_id", "blocks")
     size = sum(len(node["text"]) for node in walk(blocks) if isinstance(node.get("text"), str))
-    if size > MESSAGE_CHARACTERS and not in_view:
+    if size > characters and not in_view:
         raise Refusal("msg_blocks_too_long")
 
 

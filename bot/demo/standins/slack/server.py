@@ -18,16 +18,21 @@ LOGIN_PAGE = (
 # Calls allowed in a window of seconds. Posts count per channel, and may come in a short burst.
 RATES = {
     "chat.postMessage": (3, 3),
-    "chat.update": (50, 60),
-    "conversations.history": (50, 60),
-    "conversations.replies": (50, 60),
-    "usergroups.users.list": (20, 60),
+    **dict.fromkeys(("conversations.list", "reactions.remove", "users.list"), (20, 60)),
+    **dict.fromkeys(("usergroups.list", "usergroups.users.list"), (20, 60)),
+    **dict.fromkeys(("bots.info", "chat.delete", "chat.update", "reactions.add"), (50, 60)),
+    **{f"conversations.{verb}": (50, 60) for verb in ("history", "info", "open", "replies")},
+    **dict.fromkeys(("chat.postEphemeral", "conversations.members", "users.info"), (100, 60)),
+    **{f"files.{verb}": (100, 60) for verb in ("completeUploadExternal", "getUploadURLExternal", "info")},
+    **{f"views.{verb}": (100, 60) for verb in ("open", "publish", "update")},
 }
 
 
 class Server:
     def __init__(self, workspace: Workspace, faults: Faults) -> None:
         self.rate_limits = False
+        self.brief_rate_limits = False
+        """The same limits, but on a clock that skips the wait: the call is refused, and its repeat is not."""
         self.rate_limited: list[Call] = []
         self.client_url: str | None = None
         """Where a browser that follows a link to a message is sent, with the link's `path`."""
@@ -62,13 +67,14 @@ class Server:
                 return web.json_response({"ok": False, "error": "invalid_json"})
         token = _bearer(request) or arguments.pop("token", "")
         call = Call("slack", request.match_info["method"], arguments)
-        return await self._faults.serve(request, call, partial(self._answer, call, token), _injected)
-
-    async def _answer(self, call: Call, token: str) -> web.Response:
-        if wait := self._wait_for(call):
+        # Before the fault injector, so that a planted fault meets the call that has the effect.
+        if (wait := self._wait_for(call)) is not None:
             self.rate_limited.append(call)
             refusal = {"ok": False, "error": "ratelimited"}
             return web.json_response(refusal, status=429, headers={"Retry-After": str(wait)})
+        return await self._faults.serve(request, call, partial(self._answer, call, token), _injected)
+
+    async def _answer(self, call: Call, token: str) -> web.Response:
         try:
             answer = self._api.call(call.route, token, dict(call.arguments))
         except Refusal as refused:
@@ -79,17 +85,20 @@ class Server:
             self._workspace.refusals.append((call.route, answer))
         return web.json_response(answer, headers={"x-oauth-scopes": ",".join(sorted(self._workspace.scopes))})
 
-    def _wait_for(self, call: Call) -> int:
-        if not self.rate_limits or call.route not in RATES:
-            return 0
+    def _wait_for(self, call: Call) -> int | None:
+        if not (self.rate_limits or self.brief_rate_limits) or call.route not in RATES:
+            return None
         (allowed, window), now = RATES[call.route], self._workspace.clock.now()
         channel = call.arguments.get("channel", "") if call.route == "chat.postMessage" else ""
         recent = self._recent[call.route, channel]
         while recent and recent[0] <= now - window:
             recent.popleft()
-        if len(recent) >= allowed:
+        if len(recent) < allowed:
+            recent.append(now)
+            return None
+        if self.rate_limits:
             return math.ceil(recent[0] + window - now)
-        recent.append(now)
+        recent.clear()
         return 0
 
     async def _serve_download(self, request: web.Request) -> web.StreamResponse:

@@ -25,6 +25,8 @@ TYPED = re.compile(
 class SlackStandin(Workspace):
     """Slack on loopback. `scopes` and `events` are what the app was granted; by default, all.
 
+    `awkward` adds what Slack does on a bad day: rate limits, files shared late, and less room in a message.
+
     async with SlackStandin() as slack:
         slack.add_user("U1", "Sam")
         slack.add_channel("C1", "general")
@@ -44,10 +46,14 @@ class SlackStandin(Workspace):
         clock: Clock | None = None,
         scopes: Iterable[str] | None = None,
         events: Iterable[str] | None = None,
+        awkward: bool = False,
     ) -> None:
         super().__init__(clock or Clock(), scopes, events)
         self.faults = faults or Faults()
         self.server = Server(self, self.faults)
+        if awkward:
+            self.server.brief_rate_limits = self.shares_late = True
+            self.message_characters = 11_000
         self._payloads: dict[Message, list[Json]] = {}
         self._stack = AsyncExitStack()
 
@@ -87,11 +93,12 @@ class SlackStandin(Workspace):
         subtype: str | None = None,
         deliver: bool = True,
         reverse: bool = False,
+        through_app: bool = False,
     ) -> Message:
         """Post as a person or another bot. The text is escaped as Slack would, but for markup such as <@U1>.
 
         A mention is sent as `app_mention`, then as `message`; `reverse` swaps them. With
-        `deliver=False` neither is sent until `redeliver`.
+        `deliver=False` neither is sent until `redeliver`. `through_app` is an app posting in a person's name.
         """
         message = Message(channel, self.new_ts(), user, _typed(text), thread_ts, [*blocks], [*attachments])
         for name, content in (files or {}).items():
@@ -99,7 +106,7 @@ class SlackStandin(Workspace):
             file.stub = self.users[user].external
             message.files.append(file)
         message.subtype = subtype or ("file_share" if files else None)
-        message.bot_id = f"B{user[1:]}" if self.users[user].bot else None
+        message.bot_id = f"B{user[1:]}" if self.users[user].bot else "B0RELAY" if through_app else None
         self.store(message)
         events = [*self._mention_events(message), self._event(message)][:: -1 if reverse else 1]
         payloads = [payload for event in events if (payload := self.wrap(self.channels[channel], event))]
@@ -213,7 +220,7 @@ class SlackStandin(Workspace):
         }
 
     def _mention_events(self, message: Message) -> list[Json]:
-        if f"<@{BOT_USER}>" not in message.text or self.channels[message.channel].kind == "im":
+        if f"<@{BOT_USER}>" not in message.text or self.channels[message.channel].kind in ("im", "mpim"):
             return []
         return [
             {key: value for key, value in self._event(message).items() if key != "subtype"}

@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterable
 
 from bot.demo.standins.clock import Clock
+from bot.demo.standins.slack.blocks import MESSAGE_CHARACTERS
 from bot.demo.standins.slack.delivery import Courier, Delivery
 from bot.demo.standins.slack.modals import Modals
 from bot.demo.standins.slack.records import (
@@ -56,6 +57,11 @@ class Workspace:
         self.courier = Courier(clock, self.signing_secret)
         self.max_page_size = 15
         self.paid_plan = True
+        self.uploads_enabled = True
+        self.shares_late = False
+        """Whether an uploaded file appears only after the app's next call."""
+        self.message_characters = MESSAGE_CHARACTERS
+        """The limit on a message's blocks together, which Slack does not document."""
 
         self.users = {BOT_USER: User(BOT_USER, "Sayso", bot=True)}
         self.groups: dict[str, list[str]] = {}
@@ -91,6 +97,10 @@ class Workspace:
         self, id: str, name: str, *, private: bool = False, external: bool = False, joined: bool = True
     ) -> Channel:
         self.channels[id] = Channel(id, name, "group" if private else "channel", external, joined)
+        return self.channels[id]
+
+    def add_group_dm(self, id: str, *members: str) -> Channel:
+        self.channels[id] = Channel(id, f"mpdm-{id.lower()}", "mpim", members={*members, BOT_USER})
         return self.channels[id]
 
     def dm_channel(self, user: str) -> Channel:
