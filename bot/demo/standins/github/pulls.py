@@ -42,11 +42,7 @@ def pull_json(state: State, repo: Repository, pull: Pull) -> dict[str, Any]:
 
 def label_json(repo: Repository, name: str) -> dict[str, Any]:
     names = {"id": 1, "node_id": f"LA_{name}", "url": f"{repo.url}/labels/{name}", "name": name}
-    return (
-        names
-        | {"color": "ededed", "default": False}
-        | dict.fromkeys(["description"])
-    )
+    return names | {"color": "ededed", "default": False} | dict.fromkeys(["description"])
 
 
 def team_json(name: str) -> dict[str, Any]:
