@@ -223,6 +223,28 @@ class Upload(BaseAction):
 
 
 @dataclass(frozen=True)
+class Environment(BaseAction):
+    """Approving a repository's recipe for all of its threads, or withdrawing it."""
+
+    repo: str
+    change: Literal["approve", "withdraw"]
+    setup: str = ""
+    setup_inputs: tuple[str, ...] | None = None
+    hosts: tuple[str, ...] = ()
+    start: str = ""
+    checks: tuple[str, ...] = ()
+    kind: Literal["environment"] = field(default="environment", kw_only=True)
+    noun = "environment"
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        if fields["change"] == "withdraw":
+            return f"Forget the environment of {fields['repo']}"
+        first = (fields["setup"] or fields["start"] or fields["checks"]).replace("\n", " ⏎ ")
+        return f"Set up the environment of {fields['repo']}: {first}"
+
+
+@dataclass(frozen=True)
 class CloudSandbox(BaseAction):
     backend: str
     name: str
@@ -262,6 +284,7 @@ Action = (
     | Share
     | Unshare
     | Upload
+    | Environment
     | CloudSandbox
     | McpCall
 )

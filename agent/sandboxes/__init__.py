@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from agent.sandboxes.host import HostSandbox
     from agent.sandboxes.isolation import Finding, probe_isolation
     from agent.sandboxes.limits import Overrun, ResourceLimits
-    from agent.sandboxes.registries import Registry, RegistryRelay
+    from agent.sandboxes.registries.registry import Registry
+    from agent.sandboxes.registries.relay import RegistryRelay
 
 __all__ = [
     "Attempt",
@@ -52,8 +53,8 @@ _MODULES = {
     "Finding": "isolation",
     "HostSandbox": "host",
     "Overrun": "limits",
-    "Registry": "registries",
-    "RegistryRelay": "registries",
+    "Registry": "registries.registry",
+    "RegistryRelay": "registries.relay",
     "ResourceLimits": "limits",
     "Upstream": "egress",
     "probe_isolation": "isolation",

@@ -5,7 +5,7 @@ import contextlib
 import posixpath
 import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Self
 
 from agent.cancelling import run_to_completion
@@ -34,6 +34,7 @@ class ServedSandbox(ABC):
         self._transition = asyncio.Lock()
         self._watch: Watch | None = None
         self.on_overrun: Callable[[Overrun], None] = lambda overrun: None
+        self.starts = 0  # goes up whenever all of its processes have been replaced
         self.variables: Mapping[str, str] = {}  # added for the commands that follow; PATH may hold `$PATH`
 
     @abstractmethod
@@ -74,6 +75,7 @@ class ServedSandbox(ABC):
             if not (self._client and self._client.alive):
                 await self._disconnect()
                 self._client = await self._open()
+                self.starts += 1
                 try:
                     self._watch = self._make_watch(self._client)
                     if self._watch:
@@ -109,9 +111,10 @@ class ServedSandbox(ABC):
             return []
         return [BackgroundProcess(tree.pid, tree.command) for tree in trees if not tree.job]
 
-    async def end_background(self) -> list[BackgroundProcess]:
-        if (found := await self.background()) and self._client:
-            self._client.post("end_background", 0)
+    async def end_background(self, only: Collection[int] | None = None) -> list[BackgroundProcess]:
+        found = [process for process in await self.background() if only is None or process.pid in only]
+        if found and self._client:
+            self._client.post("end_background", 0, *(b"%d" % each.pid for each in found if only is not None))
             await self.background()  # frames are answered in order, so they have ended by then
         return found
 

@@ -111,12 +111,19 @@ class CoderPolicy(Section):
 class SandboxPolicy(Section):
     mounts: Annotated[tuple[v.AbsolutePath, ...], v.OneOrMany] = ()
     env: Annotated[Variables, AfterValidator(_fill_path)] = {}
+    image: str = "python:3.12"
     max_processes: v.Count | None = None
     max_memory_mb: v.Count | None = None
     max_total_memory_mb: v.Count = 8192
     max_disk_mb: v.Count = 20480
     daytona: DaytonaPolicy = Field(default_factory=DaytonaPolicy)
     coder: CoderPolicy = Field(default_factory=CoderPolicy)
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """`env` as a sandbox takes it: in PATH, the system's folders stand for its whole default."""
+        folders = f":{self.env.get('PATH')}:".replace(f":{_SYSTEM_PATH}:", ":$PATH:")
+        return self.env | {"PATH": folders[1:-1]} if "PATH" in self.env else self.env
 
 
 class SlackPolicy(Section):
@@ -132,6 +139,7 @@ class Sharing(Section):
 
 class Retention(Section):
     workspaces: v.Duration = timedelta(days=14)
+    environments: v.Duration = timedelta(days=14)
     mirrors: v.Duration = timedelta(days=30)
     workflows: v.Duration = timedelta(days=3)
 

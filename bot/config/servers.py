@@ -54,11 +54,12 @@ class McpServer(Section):
 
 
 class Registry(Section):
-    kind: Annotated[Literal["python", "node", "go", "rust", "java"], v.Lowered]
+    kind: Annotated[Literal["python", "node", "go", "rust", "java", "ruby"], v.Lowered]
     url: v.Url
     token: str = Field("", repr=False)
     username: Text = ""
     password: Text = Field("", repr=False)
+    default: bool = True  # False: it is only reachable, for projects that name it
 
     @model_validator(mode="after")
     def _one_credential(self) -> Self:

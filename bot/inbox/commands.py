@@ -9,6 +9,7 @@ from bot.chat.markup import escape
 from bot.chat.service import SlackError
 from bot.config import Settings
 from bot.gate import Gate
+from bot.inbox.environment import EnvironmentCommands
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking
 from bot.inbox.receipts import ReceiptLists
@@ -34,6 +35,8 @@ I ask on a card before I write to GitHub or run a command that could destroy wor
 • `receipts` what was decided and changed in this thread
 • `share` and `unshare` a link to a copy of this conversation
 • `watch` and `unwatch` follow this thread's pull request, and start on failed checks and reviews
+• `restart` the sandbox, keeping its files
+• `forget environment` withdraw the repository's approved set-up, and its cache
 • `link` connect your GitHub account
 • `auto push on` or `off`, and `auto pr on` or `off`: publish your own work without a card, where allowed"""
 DROPPED = "I have dropped the request that I kept for you. It will not start when you are linked."
@@ -49,6 +52,7 @@ class Commands:
     gate: Gate
     linking: Linking
     watching: Watching
+    environments: EnvironmentCommands
     receipts: ReceiptLists
     settings: Settings
 
@@ -70,6 +74,8 @@ class Commands:
             "receipts": self.receipts.of_thread,
             "share": self._share,
             "unshare": partial(unshare, self.gate),
+            **dict.fromkeys(("restart", "restart sandbox", "restart the sandbox"), self.environments.restart),
+            **dict.fromkeys(("forget environment", "forget the environment"), self.environments.forget),
             "link": self.linking.start,
             "watch": self.watching.watch,
             "unwatch": self.watching.unwatch,

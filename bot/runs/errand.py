@@ -7,14 +7,16 @@ from agent.loop import Pause, Refuse
 from agent.tools import ToolOutput
 from bot.runs.ending import Ending, told_to_end
 from bot.tools.call import Call
-from bot.tools.kind import Kind
+from bot.tools.kind import FreeTool, Kind
 
 _NOTHING = {"publish": "nothing was published", "share": "nothing was shared"}
 
 
-async def run_tool_directly(call: Call, tool: Kind) -> Ending | None:
+async def run_tool_directly(call: Call, tool: Kind | FreeTool) -> Ending | None:
     """None when the run has parked."""
     active = call.active
+    if isinstance(tool, FreeTool):
+        return Ending("succeeded", (await tool.answer(call)).text)
     active.reporter.status("Carrying out the decision…" if call.resumed else "Preparing the card…")
     decision = await call.authorise(partial(tool.propose_directly, call))
     if isinstance(decision, Pause):

@@ -16,6 +16,7 @@ from bot.store import blobs, mail, runs
 from bot.store.tables import InboxItem, Json, User
 from bot.store.threads import Change
 from bot.tools.active import ActiveRun
+from bot.workspace.provisioning import Provisioning
 from bot.workspace.saved import store_checkpoint
 from bot.workspace.target import Target, Targets, new_branch, title_of
 from bot.workspace.upstream import catch_up
@@ -96,7 +97,8 @@ class Starts:
         return login
 
     async def _prompt(self, active: ActiveRun) -> str:
-        extra = [self.toolkit.skills(active.policy).prompt, active.policy.agent.instructions]
+        environment = await Provisioning(active.workspace, active.interrupt).begin()
+        extra = [environment, self.toolkit.skills(active.policy).prompt, active.policy.agent.instructions]
         if not active.thread.repo:
             return instructions(repo=None, base="", guide=None, template=None, extra=extra)
         checkout, checkpoint = active.workspace.checkout(), await active.workspace.stored()

@@ -8,14 +8,14 @@ from agent.skills import Skills, load_skills
 from agent.tools.builtin import builtin_signatures
 from bot.config import McpServer, Policy
 from bot.errors import ConfigError
-from bot.tools.kind import Kind, Tool
+from bot.tools.kind import FreeTool, Kind, Tool
 from bot.tools.mcp import SharedServer
 from bot.tools.sandboxed import Builtin, UseSkill
 
 
 class Toolkit:
     def __init__(self, own: Sequence[Tool]) -> None:
-        self.kinds = {tool.name: tool for tool in own if isinstance(tool, Kind)}
+        self.kinds = {tool.name: tool for tool in own if isinstance(tool, Kind | FreeTool)}
         self._builtin, self._own = [*map(Builtin, builtin_signatures())], own
         self._skill_sources: tuple[str, ...] = ()
         self._use_skill = UseSkill(load_skills(()))

@@ -234,6 +234,17 @@ class WorkspaceRow(Base, kw_only=True):
     used_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
+class ApprovedRecipe(Base, kw_only=True):
+    """A repository's recipe from its latest `prepare` card."""
+
+    __tablename__ = "recipes"
+
+    repo: Mapped[str] = mapped_column(primary_key=True)  # in lower case
+    recipe: Mapped[Json | None] = mapped_column(default=None)  # empty once withdrawn
+    run_id: Mapped[str | None] = mapped_column(default=None)  # the run that asked for it
+    withdrawals: Mapped[int] = mapped_column(default=0)  # each one outdates every worker's cache
+
+
 class Blob(Base, kw_only=True):
     """Bytes that must outlive a worker's disk: checkpoints, uploads, proposed commits, diffs."""
 

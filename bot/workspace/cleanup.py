@@ -1,11 +1,13 @@
-"""Freeing the sandboxes and repositories that this worker no longer needs."""
+"""Freeing the sandboxes, cached environments and repositories that this worker no longer needs."""
 
 import asyncio
 from dataclasses import dataclass
+from datetime import timedelta
 
 from bot.config import PolicyFile
 from bot.store import workspaces
 from bot.store.threads import Threads
+from bot.workspace.environments.cache import Cache
 from bot.workspace.pool import SandboxPool
 from github_ops import Repositories
 
@@ -16,6 +18,7 @@ class Cleanup:
     policy: PolicyFile
     pool: SandboxPool
     repositories: Repositories
+    cache: Cache
 
     async def sandboxes(self) -> None:
         """A sandbox's name is stored before its folder is made, so the disk is listed first."""
@@ -26,6 +29,11 @@ class Cleanup:
         for id in moved:
             await self.pool.let_go(id)
         await self.pool.remove(on_disk - ours)
+        await self.environments(self.policy.current.retention.environments)
+
+    async def environments(self, retention: timedelta) -> None:
+        """Those unused for that long, and that no sandbox is based on."""
+        await asyncio.to_thread(lambda: self.cache.prune(retention, self.pool.bases_in_use()))
 
     async def git(self) -> None:
         retention = self.policy.current.retention

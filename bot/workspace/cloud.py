@@ -9,7 +9,8 @@ from bot.gate.mutation import Evidence, PlainMutation
 from bot.store import permits, runs
 from bot.store.tables import Permit
 from bot.store.threads import Claim
-from bot.workspace.pool import Box
+from bot.workspace.box import Box
+from bot.workspace.pool import SandboxPool
 from policies.actions import CloudSandbox
 
 
@@ -30,6 +31,7 @@ class ChangeCloudSandbox(PlainMutation):
 
 @dataclass(frozen=True)
 class Cloud:
+    SHORT_LIVED = "-fresh"  # ends the name of one that is not the thread's workspace
     gate: Gate
     claim: Claim
 
@@ -42,6 +44,18 @@ class Cloud:
             await self.gate.perform(self.claim, permit, ChangeCloudSandbox(create, box.sandbox))
         if await box.sandbox.exists() or await self._permit(delete):
             await self._change(box, delete)
+
+    async def delete_leftovers(self, pool: SandboxPool) -> None:
+        """The short-lived ones that a crash left."""
+        async with self.claim.read() as session:
+            changes = await permits.find(session, thread_id=self.claim.thread.id, kind="sandbox")
+        actions = {permit: CloudSandbox.from_json(permit.action) for permit in changes}
+        gone = {
+            a.name for permit, a in actions.items() if a.change == "delete" and permit.state == "succeeded"
+        }
+        for name, backend in {(action.name, action.backend) for action in actions.values()}:
+            if name.endswith(self.SHORT_LIVED) and name not in gone:
+                await self.delete(pool.open(name, backend), backend)
 
     async def _permit(self, action: CloudSandbox) -> Permit | None:
         async with self.claim.read() as session:

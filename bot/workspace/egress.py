@@ -1,11 +1,12 @@
-"""What one sandbox may reach: the operator's list, and whatever is opened for the moment."""
+"""What one sandbox may reach: the operator's list and registries, and whatever is opened for the moment."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from agent.sandboxes import Attempt, EgressProxy
+from agent.sandboxes import Attempt, EgressProxy, Registry, RegistryRelay
+from agent.sandboxes.egress.certificates import Authority
 from policies import host_matches
 
 MAX_REMEMBERED = 50
@@ -20,14 +21,39 @@ class _Opening:
 
 
 class Egress:
-    def __init__(self, allowed: Callable[[], Sequence[str]]) -> None:
-        self._allowed = allowed
+    def __init__(
+        self,
+        allowed: Callable[[], Sequence[str]],
+        registries: Callable[[], Sequence[Registry]] = tuple,
+        authority: Authority | None = None,
+    ) -> None:
+        self._allowed, self._registries = allowed, registries
+        self._also_relayed: Sequence[Registry] = ()
         self._openings: list[_Opening] = []
         self._blocked: dict[str, str] = {}
         local = [int(entry.removeprefix(LOOPBACK)) for entry in allowed() if entry.startswith(LOOPBACK)]
         self.proxy = EgressProxy(
-            self._allows, allow_private=self._operator_listed, on_attempt=self._note, local_ports=local
+            self._allows,
+            allow_private=self._operator_listed,
+            on_attempt=self._note,
+            local_ports=local,
+            relay=RegistryRelay(lambda: [*self._registries(), *self._also_relayed], authority),
         )
+
+    @contextmanager
+    def relaying(self, registries: Sequence[Registry]) -> Iterator[None]:
+        """Lets packages be downloaded from these too. Nothing can be sent to them."""
+        self._also_relayed = [each for each in registries if not self._allows(*each.address)]
+        try:
+            yield
+        finally:
+            self._also_relayed = ()
+            self.proxy.recheck()
+
+    def close(self) -> None:
+        """From now on nothing is reachable, whatever the operator allows."""
+        self._allowed = self._registries = tuple
+        self.proxy.recheck()
 
     @contextmanager
     def opened(self, hosts: Sequence[str], *, by_operator: bool = False) -> Iterator[Counter[str]]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import structlog
 
@@ -15,12 +16,15 @@ from bot.gate.stop import Interrupt
 from bot.store import blobs, cards, permits, workspaces
 from bot.store.tables import WorkspaceRow, WorkspaceState
 from bot.store.threads import Change, Claim
-from bot.workspace.backends import LOCAL, MIRROR_MOUNT
+from bot.workspace.backends import ISOLATED, LOCAL, MIRROR_MOUNT
+from bot.workspace.box import Box
 from bot.workspace.checkout import Checkout, Checkpoint, NeedsRebuild
 from bot.workspace.cloud import Cloud
-from bot.workspace.pool import Box, SandboxPool
+from bot.workspace.environments.builds import Builds
+from bot.workspace.environments.environment import Environment
+from bot.workspace.environments.report import Report
+from bot.workspace.pool import SandboxPool
 from bot.workspace.saved import load_checkpoint, store_checkpoint
-from bot.workspace.setup import run_setup
 from github_ops import GitHubApp, Repositories
 
 log = structlog.get_logger()
@@ -48,6 +52,7 @@ class Workspaces:
     gate: Gate
     approvals: Approvals
     outbox: Outbox
+    builds: Builds
 
     def of(self, claim: Claim) -> "Workspace":
         return Workspace(**vars(self), claim=claim)
@@ -59,12 +64,22 @@ class Workspace(Workspaces):
 
     claim: Claim
     warnings: tuple[str, ...] = ()  # from the latest save
+    provisioned: object = None  # what `provisioning` last found in order
     _checked: Box | None = None
 
     @property
     def has_proxy(self) -> bool:
         """Only then can Sayso open one host and no other."""
-        return self.pool.backend == "bubblewrap"
+        return self.pool.backend in ISOLATED
+
+    @property
+    def environment(self) -> Environment:
+        assert self.claim.thread.repo is not None, "only a thread with a repository has an environment"
+        return Environment(self.builds, self.policy, self.claim, self.claim.thread.repo)
+
+    @property
+    def report(self) -> Report:
+        return Report(self.outbox, self.claim, self.policy.current.repo(self.claim.thread.repo))
 
     @property
     def box(self) -> Box:
@@ -76,7 +91,7 @@ class Workspace(Workspaces):
     def checkout(self, repo: str | None = None) -> Checkout:
         repo = repo or self.claim.thread.repo
         assert repo is not None, "only a thread with a repository has a checkout"
-        mounted_at = MIRROR_MOUNT if self.pool.backend == "bubblewrap" else None
+        mounted_at = MIRROR_MOUNT if self.pool.backend in ISOLATED else None
         return Checkout(self.github, self.repositories, repo, self.claim.thread.id, mounted_at=mounted_at)
 
     async def stored(self) -> Checkpoint:
@@ -140,7 +155,7 @@ class Workspace(Workspaces):
         if box := self.pool.awake.get(self.claim.thread.id):
             await self._align(box)
 
-    async def sleep(self) -> None:
+    async def sleep(self, why: str = "The sandbox went to sleep") -> None:
         row = await self._row()
         if not row.built:  # a crash cut its start short
             await self._abandon_start(row)
@@ -149,6 +164,7 @@ class Workspace(Workspaces):
         with _logged("the sandbox could not be stopped"):
             if box := self.pool.awake.get(row.thread_id) or await self._existing(row):
                 await self.gate.fence(self.claim)
+                await self.report.ending(why, await box.services.others())
                 self.pool.awake.pop(row.thread_id, None)
                 await box.sandbox.stop()
         await self._enter("asleep")
@@ -188,11 +204,10 @@ class Workspace(Workspaces):
         async with self._transition(state):
             pass
 
-    async def _open(self, name: str, backend: str) -> Box:
-        mounts_mirror = backend == "bubblewrap" and self.claim.thread.repo
-        return self.pool.open(
-            name, backend, await self.checkout().mirror_objects() if mounts_mirror else None
-        )
+    async def _open(self, name: str, backend: str, base: Path | None = None) -> Box:
+        repo = self.claim.thread.repo
+        mirror = await self.checkout().mirror_objects() if repo and backend in ISOLATED else None
+        return self.pool.open(name, backend, repo, mirror, base)
 
     async def _existing(self, row: WorkspaceRow) -> Box | None:
         if not (row.built and row.name and row.backend == self.pool.backend):
@@ -224,7 +239,8 @@ class Workspace(Workspaces):
 
     async def _build(self, old: WorkspaceRow, interrupt: Interrupt) -> Box:
         await self._discard(old)
-        box = await self._open(self.pool.new_name(old.thread_id), self.pool.backend)
+        cached = await self.environment.cached(await self.stored()) if self.claim.thread.lineage else None
+        box = await self._open(self.pool.new_name(old.thread_id), self.pool.backend, cached)
         async with self._transition("starting") as (change, row):
             if row.built:
                 await self._tell_of_loss(change, expired=row.name is None)
@@ -262,12 +278,15 @@ class Workspace(Workspaces):
             raise
 
     async def _fill(self, box: Box, interrupt: Interrupt) -> None:
-        """The operator's `setup` runs on the base commit, before anything that the agent wrote is back."""
+        """An uncached `setup` runs on the base commit, before anything that the agent wrote is back."""
         thread = self.claim.thread
         if thread.lineage:
             checkpoint = await self.stored()
             await self.checkout().build(box.sandbox, checkpoint)
-            await run_setup(self.policy.current, self.outbox, self.claim, box, interrupt)
+            async with interrupt.during(repeatable=True):
+                failure = await self.environment.run_uncached_setup(box)
+            if failure:
+                await self.report.failed(failure)
             await self.checkout().restore(box.sandbox, checkpoint)
         async with self.claim.read() as session:
             names = await blobs.names(session, thread.id, UPLOADS)

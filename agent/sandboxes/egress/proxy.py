@@ -16,7 +16,7 @@ from agent.sandboxes.egress.request import Request
 from agent.sandboxes.egress.upstream import Hop, Upstream
 
 if TYPE_CHECKING:
-    from agent.sandboxes.registries import RegistryRelay
+    from agent.sandboxes.registries.relay import RegistryRelay
 
 Rule = Callable[[str, int], bool]
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]

@@ -4,7 +4,6 @@ import shlex
 from functools import partial
 
 from agent.sandboxes.disk import PROVIDED, Disk
-from agent.sandboxes.egress.certificates import host_certificates, java_truststore, private_certificates
 from agent.sandboxes.egress.proxy import EgressProxy
 from agent.sandboxes.egress.relay import Handler
 from agent.sandboxes.registries.clients import client_files, client_variables
@@ -45,14 +44,16 @@ def variables(egress: EgressProxy) -> dict[str, str]:
 
 
 def provide_files(egress: EgressProxy, disk: Disk) -> None:
-    trusted = host_certificates()
+    from agent.sandboxes.egress import certificates  # slow to import, and only a proxy needs it
+
+    trusted = certificates.host_certificates()
     if egress.relay:
         trusted.append(egress.relay.authority.certificate)
         for name, text in client_files(egress.relay.registries).items():
             disk.provide(f"home/{name}", text)
     disk.provide("certificates/all.pem", "".join(trusted))
-    disk.provide("certificates/private.pem", "".join(private_certificates(trusted)))
-    disk.provide("certificates/java.p12", java_truststore("".join(trusted)))
+    disk.provide("certificates/private.pem", "".join(certificates.private_certificates(trusted)))
+    disk.provide("certificates/java.p12", certificates.java_truststore("".join(trusted)))
 
 
 async def link_home_files(egress: EgressProxy, client: CommandClient) -> None:

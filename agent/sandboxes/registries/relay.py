@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import socket
 import ssl
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import cached_property, partial
 
 import aiohttp
@@ -30,14 +30,19 @@ TIMEOUT = aiohttp.ClientTimeout(total=None, connect=30, sock_read=300)
 
 
 class RegistryRelay:
-    """Give it to an `EgressProxy`. `registries` may be replaced at any time."""
+    """Give it to an `EgressProxy`. If `registries` is a function, it is asked for each request."""
 
-    def __init__(self, registries: Sequence[Registry]) -> None:
-        self.registries = registries
+    def __init__(
+        self,
+        registries: Sequence[Registry] | Callable[[], Sequence[Registry]],
+        authority: Authority | None = None,
+    ) -> None:
+        self._registries = registries
+        self.authority = authority or Authority()
 
-    @cached_property
-    def authority(self) -> Authority:
-        return Authority()
+    @property
+    def registries(self) -> Sequence[Registry]:
+        return self._registries() if callable(self._registries) else self._registries
 
     @cached_property
     def _trust(self) -> ssl.SSLContext:

@@ -110,13 +110,14 @@ async def test_a_wrong_credential_a_cut_download_and_a_removed_registry_are_fail
         return response
 
     registry.pages["/cut-1.whl"] = cut
-    relay = RegistryRelay([Registry("python", registry.url, token="wrong-credential")])
+    listed = [Registry("python", registry.url, token="wrong-credential")]
+    relay = RegistryRelay(lambda: listed)
     async with BubblewrapSandbox(egress=EgressProxy(lambda *_: False, relay=relay)) as sandbox:
         said = await sh(sandbox, f"curl -s {registry.url}/acme/")
         assert "check its credential" in said and "wrong-credential" not in said
-        relay.registries = [Registry("python", registry.url, token=TOKEN)]
+        listed = [Registry("python", registry.url, token=TOKEN)]
         assert (await sandbox.exec(f"curl -sf {registry.url}/cut-1.whl")).exit_code
-        relay.registries, before = [], len(registry.requests)
+        listed, before = [], len(registry.requests)
         assert (await sandbox.exec(f"curl -sf {registry.url}/acme/")).exit_code
         assert len(registry.requests) == before
     with pytest.raises(SandboxError, match="no password"):

@@ -1,0 +1,1 @@
+"""What makes a checkout ready to test: finding a recipe, caching its set-up, and installing that."""
