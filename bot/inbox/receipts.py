@@ -60,6 +60,6 @@ def _line(receipt: Receipt) -> str:
     by = people(receipt.approvers) or receipt.authority.get("by", "")
     decided = f" · decided by {by}" if receipt.approvers or receipt.authority.get("by") != "approval" else ""
     return (
-        f"`{receipt.id}` *{receipt.status}* {inline_code(receipt.summary)}{decided} · "
+        f"`{receipt.id}` *{receipt.outcome}* {inline_code(receipt.summary)}{decided} · "
         f"{moment(receipt.at.timestamp())}"
     )

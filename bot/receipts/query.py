@@ -19,6 +19,10 @@ _PAGE = 1000
 _Choice = tuple[InstrumentedAttribute[str | None], str | list[str] | None]
 
 
+class UnknownId(ConfigError):
+    pass
+
+
 @dataclass(frozen=True)
 class Reader:
     """Someone who sees these repositories' receipts, and those of their own that have no repository."""
@@ -32,7 +36,8 @@ class Filter:
     """Every given field must match. Times are compared with a receipt's latest entry.
 
     `person` asked, approved or denied. `status` is the latest, but `approved` also finds receipts that
-    went on to an outcome. `before` is the `seq` of the last receipt on the page before.
+    went on to an outcome, and `errored` those whose command or tool ended with an error.
+    `before` is the `seq` of the last receipt on the page before.
     """
 
     receipt: str | None = None
@@ -88,7 +93,7 @@ async def find_receipt(session: AsyncSession, typed: str) -> Receipt:
     for start in (typed, typed.lower(), f"rcpt_{typed.lower()}") if typed else ():
         if found := await _completed(session, Entry.receipt, start):
             return (await _fold(session, [found]))[0]
-    raise ConfigError(f"There is no receipt or run {typed[:80]!r}. `sayso audit list` shows their ids.")
+    raise UnknownId(f"There is no receipt or run {typed[:80]!r}. `sayso audit list` shows their ids.")
 
 
 async def find_run(session: AsyncSession, typed: str) -> str | None:
@@ -111,6 +116,26 @@ async def repositories(session: AsyncSession) -> list[str]:
     return await _distinct(session, Entry.repo)
 
 
+async def people(session: AsyncSession) -> set[str]:
+    """Everyone who has asked or decided."""
+    return {person for group in await _distinct(session, Entry.people) for person in group.split()}
+
+
+async def related(session: AsyncSession, receipt: Receipt) -> Receipt | None:
+    """The opening of the pull request that a commit or push belongs to, or the revocation of a share."""
+    links = {
+        "commit": ("pull_request", "branch"),
+        "push": ("pull_request", "branch"),
+        "share": ("unshare", "share"),
+    }
+    if receipt.kind not in links or not receipt.thread:
+        return None
+    kind, shared = links[receipt.kind]
+    found = await receipts_of(session, Filter(thread=receipt.thread, kind=kind, status="succeeded"))
+    key = receipt.repo, receipt.action.get(shared)
+    return next((each for each in found if (each.repo, each.action.get(shared)) == key), None)
+
+
 async def _fold(session: AsyncSession, ids: Sequence[str]) -> list[Receipt]:
     lines: dict[str, list[str]] = {each: [] for each in ids}
     for start in range(0, len(ids), 500):
@@ -125,7 +150,7 @@ async def _fold(session: AsyncSession, ids: Sequence[str]) -> list[Receipt]:
 
 async def _searches(session: AsyncSession, wanted: Filter) -> list[list[_Choice]]:
     """Required values, the most selective first. A reader's OR is two searches, each with an index."""
-    rare_status = wanted.status if wanted.status not in ("approved", "succeeded") else None
+    rare_status = wanted.status if wanted.status not in ("approved", "succeeded", "errored") else None
     narrow = [
         (Entry.receipt, wanted.receipt),
         (Entry.run, wanted.run),
@@ -134,7 +159,8 @@ async def _searches(session: AsyncSession, wanted: Filter) -> list[list[_Choice]
         (Entry.people, await _groups_with(session, wanted.person) if wanted.person else None),
         (Entry.repo, wanted.repo and wanted.repo.lower()),
     ]
-    broad = [(Entry.kind, wanted.kind), (Entry.status, "succeeded" if wanted.status == "succeeded" else None)]
+    ran = wanted.status in ("succeeded", "errored")
+    broad = [(Entry.kind, wanted.kind), (Entry.status, "succeeded" if ran else None)]
     scopes: list[list[_Choice]] = [[]]
     if reader := wanted.reader:
         readable = [repo.lower() for repo in reader.repos]
@@ -156,6 +182,10 @@ def _history(wanted: Filter) -> Iterator[ColumnElement[bool]]:
     other = aliased(Entry)
     if wanted.status == "approved":
         yield exists().where(other.receipt == Entry.receipt, other.status.concat("") == "approved")
+    elif wanted.status == "errored":
+        # A quote inside a text is escaped, so these match only the names of fields.
+        exited = Entry.line.contains('"exit_code":') & ~Entry.line.contains('"exit_code":0')
+        yield (exited & ~Entry.line.contains('"exit_code":null')) | Entry.line.contains('"is_error":true')
     elif wanted.status == "started" and not (wanted.receipt or wanted.run or wanted.thread):
         # Nearly every intent has an outcome, and one pass over an index beats a look-up for each.
         latest, intent = func.max(other.seq), func.max(case((other.status == "started", other.seq)))

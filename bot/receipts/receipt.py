@@ -81,7 +81,25 @@ class Receipt:
     @property
     def url(self) -> str | None:
         """Where the result can be seen, such as the pull request."""
-        return web_address(self.evidence.get("url"))
+        return web_address(self.evidence.get("url") or self.shown.get("pull_request"))
+
+    @property
+    def errored(self) -> bool:
+        """Whether it is a command or tool call that ran, and ended with an error."""
+        return self.status == "succeeded" and bool(
+            self.evidence.get("exit_code") or self.evidence.get("is_error")
+        )
+
+    @property
+    def outcome(self) -> str:
+        """Its status for people, to whom a command that exited with 1 has not succeeded."""
+        if not self.errored:
+            return self.status
+        return f"exit code {code}" if (code := self.evidence.get("exit_code")) else "error"
+
+    @property
+    def people(self) -> set[str]:
+        return set(filter(None, (self.requester, self.authority.get("denied_by"), *self.approvers)))
 
 
 def web_address(value: Any) -> str | None:

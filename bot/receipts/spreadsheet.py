@@ -35,10 +35,10 @@ def write_csv(lines: Iterable[str], out: TextIO) -> None:
             }
         except (ValueError, AttributeError, TypeError):
             raise SaysoError(f"Entry {number} is damaged. `sayso audit verify` says how.") from None
-        writer.writerow([_cell(entry.get(heading)) for heading in HEADINGS])
+        writer.writerow([cell(entry.get(heading)) for heading in HEADINGS])
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if value is None:
         return ""
     text = visible(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)).strip()

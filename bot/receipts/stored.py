@@ -32,6 +32,10 @@ class StoredChain:
         rows = self._query(f"SELECT signer FROM entries WHERE seq = {seq:d}")
         return rows[0][0] if rows else None
 
+    def hash_at(self, seq: int) -> str | None:
+        rows = self._query(f"SELECT hash FROM entries WHERE seq = {seq:d}")
+        return rows[0][0] if rows else None
+
     def batch(self, after: int | None) -> list[Row]:
         """The next rows: `COLUMNS`, then the line. None starts before the first, whatever its `seq`."""
         where = "" if after is None else f"WHERE seq > {after:d}"

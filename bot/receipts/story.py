@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from bot.receipts.receipt import Receipt
@@ -38,6 +40,8 @@ def story(receipt: Receipt, name: Callable[[str], str] = str) -> Lines:
 
 def decision(receipt: Receipt, name: Callable[[str], str] = str) -> str:
     authority = receipt.authority
+    if receipt.kind == "unshare" and receipt.requester:
+        return f"Revoked by {name(receipt.requester)}, which needs no approval"
     if receipt.status in ("expired", "superseded"):
         return "No decision"
     approvers = ", ".join(map(name, receipt.approvers))
@@ -63,10 +67,19 @@ def decision(receipt: Receipt, name: Callable[[str], str] = str) -> str:
 def details(values: Mapping[str, Any]) -> Lines:
     """Any object of an entry as labelled text, with nothing left out but what is empty."""
     return [
-        (_label(key), value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        (_label(key.removesuffix("_seconds")), _text(key, value))
         for key, value in values.items()
         if value is not None and value != ""
     ]
+
+
+def _text(key: str, value: Any) -> str:
+    with suppress(OverflowError, ValueError, OSError):
+        if type(value) is int and key.endswith("_at"):
+            return f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M} UTC"
+        if type(value) is int and key.endswith("_seconds"):
+            return str(timedelta(seconds=value)).removesuffix(", 0:00:00")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _label(key: str) -> str:
@@ -77,9 +90,7 @@ def _label(key: str) -> str:
 def _result(receipt: Receipt) -> str:
     if receipt.status == "failed" and all(entry["type"] != "intent" for entry in receipt.entries):
         return "Not attempted"
-    if receipt.status == "succeeded" and (
-        receipt.evidence.get("exit_code") or receipt.evidence.get("is_error")
-    ):
+    if receipt.errored:
         return "It ran, and ended with an error"
     return _RESULTS.get(receipt.status, receipt.status)
 
@@ -94,7 +105,11 @@ def _shown(shown: Mapping[str, Any]) -> str:
             lines += [str(file.get("path", file) if isinstance(file, dict) else file) for file in files[:50]]
     reasons = shown.get("reasons") or []
     lines += map(str, reasons if isinstance(reasons, list) else [reasons])
-    told = ("title", "files", "added", "removed", "reasons", "diff")
+    lines += [
+        f"Check: {each.get('command')} (exit code {each.get('exit_code')})"
+        for each in shown.get("checks", ())
+    ]
+    told = ("title", "files", "added", "removed", "reasons", "diff", "checks", "pull_request")
     rest = details({key: value for key, value in shown.items() if key not in told})
     return "\n".join(lines + [f"{label}: {text}" for label, text in rest])
 

@@ -78,6 +78,7 @@ def _cells(receipt: Receipt) -> tuple[str | None, ...]:
     when = f"{receipt.at:%Y-%m-%d %H:%M:%S}"
     number = receipt.evidence.get("number")
     action = f"{receipt.summary} (#{number})" if number else receipt.summary
+    action += f" ({receipt.outcome})" if receipt.errored else ""
     return when, receipt.id, receipt.status, receipt.repo, receipt.requester, decided, action
 
 

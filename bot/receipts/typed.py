@@ -12,6 +12,7 @@ from bot.receipts.receipt import STATUSES
 from policies.actions import action_types
 
 KINDS: tuple[str, ...] = tuple(action_types())
+FILTER_STATUSES = (STATUSES[0], "errored", *STATUSES[1:])
 FIELDS = ("repo", "person", "kind", "status", "run", "thread", "since", "until")
 _OTHER_WORDS = {"pr": "pull_request", "command": "bash", "success": "succeeded", "failure": "failed"}
 
@@ -44,7 +45,7 @@ def _parse(name: str, text: str) -> str | datetime:
         case "kind":
             return _one_of(KINDS, text)
         case "status":
-            return _one_of(STATUSES, text)
+            return _one_of(FILTER_STATUSES, re.sub(r"(?i)^(?:exit code \d+|errors?)$", "errored", text))
         case "since" | "until":
             return _moment(text, end_of_day=name == "until")
         case _:
@@ -69,6 +70,8 @@ def _moment(text: str, *, end_of_day: bool) -> datetime:
         return datetime(day.year, day.month, day.day, tzinfo=UTC) + timedelta(days=end_of_day)
     with suppress(ValueError, OverflowError):
         moment = datetime.fromisoformat(text.upper().removesuffix("UTC").strip())
+        if end_of_day and (shown := re.fullmatch(r"(?i)[\d-]{10} \d\d:\d\d(:\d\d)?(?: UTC)?", text)):
+            moment += timedelta(seconds=1 if shown[1] else 60)  # as a row shows it, so that row is included
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     raise ValueError(
         "must be an age such as 7d, a date such as 2026-03-31, or a time such as 2026-03-31T14:00Z"

@@ -10,6 +10,7 @@ from bot.receipts.query import Reader
 
 MayRead = Callable[[str, str], Awaitable[bool]]
 IsAuditor = Callable[[str], Awaitable[bool]]
+IsLinked = Callable[[str], Awaitable[bool]]
 NameOf = Callable[[str], Awaitable[str]]
 
 REMEMBER_SECONDS = 30  # for lists only, which ask about every repository
@@ -28,7 +29,10 @@ class Visitor:
 
 
 class Access:
-    def __init__(self, may_read: MayRead, is_auditor: IsAuditor, name_of: NameOf) -> None:
+    def __init__(
+        self, may_read: MayRead, is_auditor: IsAuditor, name_of: NameOf, is_linked: IsLinked | None = None
+    ) -> None:
+        self._is_linked = is_linked
         self._may_read = may_read
         self._is_auditor = is_auditor
         self._name_of = name_of
@@ -64,6 +68,20 @@ class Access:
 
         await asyncio.gather(*(learn(repo) for repo in repos if (user, repo) not in answers))
         return Reader(user, [repo for repo in repos if answers.get((user, repo))])
+
+    async def limits(self, visitor: Visitor) -> str:
+        """Why they see less than everything, and what would change that."""
+        if visitor.unsure:
+            return "Your access could not be checked just now. Reload to try again."
+        if visitor.user and self._is_linked and not await self._is_linked(visitor.user):
+            return (
+                "You see the repositories that you may read on GitHub, and Sayso does not know your GitHub "
+                "account yet. Mention it in Slack with the word “link”."
+            )
+        return (
+            "You see only the repositories that your GitHub account may read, and your own work outside any. "
+            "A repository's admin can grant you access."
+        )
 
     async def names(self, users: set[str]) -> Callable[[str], str]:
         async def name(user: str) -> tuple[str, str]:

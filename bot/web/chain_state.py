@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from bot.receipts import BrokenChain, Ledger, Verifier
 from bot.receipts.stored import BATCH, StoredChain, verify_rows
 from bot.store import Database
 
-PAGE_WAITS_SECONDS = 0.5
+PAGE_WAITS_SECONDS = 0.3
 REST_FACTOR = 50  # the whole chain is read again once it has rested this many times what that last took
 
 
@@ -40,6 +41,7 @@ class ChainWatch:
         self._verifier = Verifier()
         self._read_from = datetime.now(UTC)
         self._read_all_at = 0.0
+        self._furthest = 0, ""  # the last entry that was ever verified, and its hash
         self._task: asyncio.Task[None] | None = None
 
     async def state(self) -> ChainState:
@@ -52,6 +54,9 @@ class ChainWatch:
         return self._state
 
     async def _refresh(self) -> None:
+        if problem := await self._lost_end():
+            self._state, self._read_all_at = ChainState("broken", problem=problem), 0.0
+            return
         began = time.monotonic()
         whole = began >= self._read_all_at
         if whole:
@@ -69,10 +74,22 @@ class ChainWatch:
             self._state = ChainState("unreadable")
             return
         else:
+            self._furthest = max(self._furthest, (verifier.entries, verifier.head))
             intents = len(verifier.open_intents) + verifier.untracked_intents
             self._state = ChainState("verified", verifier.entries, verifier.head, intents, self._read_from)
         if whole:
             self._read_all_at = time.monotonic() + REST_FACTOR * (time.monotonic() - began)
+
+    async def _lost_end(self) -> str:
+        """A chain with its end cut off is still a valid chain, so only memory can tell."""
+        seq, head = self._furthest
+        with suppress(SaysoError):  # reading the rest reports that
+            if seq and (now := await asyncio.to_thread(self._chain.hash_at, seq)) != head:
+                return (
+                    f"Entry {seq:,}, with the hash {head[:16]}, was verified here earlier and "
+                    f"{'has been replaced' if now else 'is gone'}. The chain's end was cut off."
+                )
+        return ""
 
     def _verify_batch(self) -> bool:
         rows = self._chain.batch(self._verifier.entries or None)

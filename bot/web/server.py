@@ -1,5 +1,6 @@
 """The web listener: health, metrics, Slack's events over HTTP, the receipt viewer and shares."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -9,14 +10,16 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.async_app import AsyncApp
 
 from bot.chat.access import Access, NoAccess
+from bot.chat.requests import Request
 from bot.chat.service import Chat
 from bot.config import PolicyFile, Settings
 from bot.errors import ConfigError
 from bot.receipts import Ledger
-from bot.store import Database
+from bot.store import Database, mail
 from bot.telemetry import Telemetry
 from bot.web import share_routes, viewer_routes
 from github_ops import NotInstalled
+from policies import mask_whole
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class Site:
                 may_read=self._may_read,
                 is_auditor=self._is_auditor,
                 name_of=self.chat.name,
+                is_linked=self._is_linked,
+                requests_of=self._requests_of,
             )
         )
         return app
@@ -66,6 +71,15 @@ class Site:
         except (NoAccess, NotInstalled):
             return False
         return True
+
+    async def _is_linked(self, user: str) -> bool:
+        return await self.access.login(user) is not None
+
+    async def _requests_of(self, thread: str, run: str) -> list[str]:
+        async with self.database.read() as session:
+            items = await mail.received(session, thread_id=thread, run_id=run, kind="mention")
+        texts, secrets = [self.chat.plain(Request.of(item)) for item in items], self.settings.secrets()
+        return await asyncio.to_thread(lambda: [mask_whole(text, secrets) for text in texts if text])
 
     async def _is_auditor(self, user: str) -> bool:
         if not (auditors := self.policy.current.slack.auditors):

@@ -1,31 +1,33 @@
 """The read-only receipt viewer, under /receipts/. Its links are relative, so it works behind any proxy."""
 
-import time
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from dataclasses import replace
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from aiohttp import web
 
-from bot.errors import ConfigError, SaysoError
+from bot.errors import SaysoError
 from bot.receipts import Filter, Ledger, Receipt, receipts_of, story
 from bot.receipts.diffs import shown_diff
-from bot.receipts.passes import read_pass
-from bot.receipts.query import repositories, run_entries
-from bot.receipts.receipt import STATUSES
-from bot.receipts.typed import FIELDS, KINDS, parse_filter
+from bot.receipts.query import related, repositories, run_entries
+from bot.receipts.typed import FILTER_STATUSES, KINDS
 from bot.store import Database
-from bot.web.access import Access, IsAuditor, MayRead, NameOf, Visitor
-from bot.web.chain_state import ChainWatch
+from bot.tools.registry import audited
+from bot.web.access import Access, IsAuditor, IsLinked, MayRead, NameOf, Visitor
+from bot.web.chain_state import ChainState, ChainWatch
+from bot.web.entrance import Entrance
+from bot.web.export import FORMATS, exported
+from bot.web.overview import MEASURES, Overviews
 from bot.web.pages import Pages
+from bot.web.search import read_search
 
 PAGE_SIZE = 50
 RUN_PAGE_SIZE = 200
 DIFF_BYTES = 300_000  # on the page; the download has all of it
-_COOKIE = "sayso_receipts"
 
-_Page = Callable[[web.Request, Visitor], Awaitable[web.Response]]
+RequestsOf = Callable[[str, str], Awaitable[Sequence[str]]]
 
 
 def viewer_routes(
@@ -36,105 +38,107 @@ def viewer_routes(
     may_read: MayRead,
     is_auditor: IsAuditor,
     name_of: NameOf,
+    is_linked: IsLinked | None = None,
+    requests_of: RequestsOf | None = None,
 ) -> list[web.RouteDef]:
-    """`may_read` may be given a repository's name in lower case."""
-    https = (public_url or "").startswith("https:")
-    viewer = _Viewer(database, ledger, Access(may_read, is_auditor, name_of), https)
+    """`may_read` may be given a repository's name in lower case. `requests_of` takes a thread and a run."""
+    access, pages = Access(may_read, is_auditor, name_of, is_linked), Pages()
+    entrance = Entrance(ledger, access, pages, (public_url or "").startswith("https:"))
+    overviews = Overviews(database, {each.kind for each in audited()} - {"attestation"})
+    viewer = _Viewer(database, access, pages, ChainWatch(database, ledger), overviews, requests_of)
     return [
-        web.get("/receipts", viewer.add_slash),
-        web.get("/receipts/enter", viewer.enter),
-        web.get("/receipts/", viewer.guarded(viewer.listing)),
-        web.get("/receipts/receipt/{id}", viewer.guarded(viewer.receipt)),
-        web.get("/receipts/diff/{id}", viewer.guarded(viewer.diff)),
-        web.get("/receipts/run/{id}", viewer.guarded(viewer.run)),
+        web.get("/receipts", entrance.add_slash),
+        web.get("/receipts/enter", entrance.enter),
+        web.get("/receipts/", entrance.guarded(viewer.listing)),
+        web.get("/receipts/export", entrance.guarded(viewer.export)),
+        web.get("/receipts/receipt/{id}", entrance.guarded(viewer.receipt)),
+        web.get("/receipts/diff/{id}", entrance.guarded(viewer.diff)),
+        web.get("/receipts/run/{id}", entrance.guarded(viewer.run)),
     ]
 
 
+@dataclass(frozen=True)
 class _Viewer:
-    def __init__(self, database: Database, ledger: Ledger, access: Access, https: bool) -> None:
-        self._database = database
-        self._ledger = ledger
-        self._access = access
-        self._https = https
-        self._pages = Pages()
-        self._watch = ChainWatch(database, ledger)
-
-    async def add_slash(self, _request: web.Request) -> web.Response:
-        return self._redirect("receipts/")
-
-    async def enter(self, request: web.Request) -> web.Response:
-        """Moves the pass into a cookie, so that an address copied from the browser gives nothing away."""
-        token = request.query.get("token", "")
-        try:
-            await self._ledger.current_signer()
-        except ConfigError:
-            return await self._stale_key()
-        if (entry := read_pass(self._ledger, token)) is None:
-            return await self._no_entry()
-        if receipt := request.query.get("receipt"):
-            response = self._redirect(f"receipt/{quote(receipt, safe='')}")
-        else:
-            thread = request.query.get("thread")
-            response = self._redirect(f"./?{urlencode({'thread': thread})}" if thread else "./")
-        age = entry.expires_at - int(time.time())
-        # With no path, the cookie belongs to the folder that the browser sees, whatever a proxy puts first.
-        response.set_cookie(
-            _COOKIE, token, max_age=age, path="", httponly=True, samesite="Lax", secure=self._https or None
-        )
-        return response
-
-    def guarded(self, page: _Page) -> Callable[[web.Request], Awaitable[web.Response]]:
-        async def handle(request: web.Request) -> web.Response:
-            try:
-                await self._ledger.current_signer()  # a retired key must open nothing
-            except ConfigError:
-                return await self._stale_key()
-            if (entry := read_pass(self._ledger, request.cookies.get(_COOKIE, ""))) is None:
-                return await self._no_entry()
-            if not request.match_info.get("id", "").isprintable():
-                return await self._not_found()
-            try:
-                return await page(request, await self._access.visitor(entry.user))
-            except SaysoError as error:
-                return await self._pages.notice(500, "The receipts cannot be shown", str(error))
-
-        return handle
+    database: Database
+    access: Access
+    pages: Pages
+    watch: ChainWatch
+    overviews: Overviews
+    requests_of: RequestsOf | None
 
     async def listing(self, request: web.Request, visitor: Visitor) -> web.Response:
-        typed = {name: request.query.get(name, "").strip() for name in FIELDS}
-        receipts: list[Receipt] = []
-        try:
-            wanted, problem = parse_filter(typed), ""
-        except ConfigError as error:
-            problem = str(error)[:1].upper() + str(error)[1:]
-        else:
-            receipts = await self._visible(request, visitor, wanted, PAGE_SIZE + 1)
-        chosen = {name: text for name, text in typed.items() if text}
-        more = len(receipts) > PAGE_SIZE
+        search = await read_search(request.query, self.database, self.access)
+        wanted = search.wanted and await self._restricted(request, visitor, search.wanted)
+        receipts = await self._found(wanted, PAGE_SIZE + 1) if wanted else []
+        chosen = {name: text for name, text in search.typed.items() if text}
+
+        def is_counted(repo: str) -> bool:
+            assert wanted is not None
+            return (wanted.repo or repo).lower() == repo and (
+                not wanted.reader or repo in wanted.reader.repos
+            )
+
+        is_front = bool(wanted and chosen.keys() <= {"repo"} and not wanted.before)
+        # Both may wait a moment for their count, so they wait together.
+        overview, chain = await asyncio.gather(
+            self.overviews.of(is_counted) if is_front else asyncio.sleep(0), self.watch.state()
+        )
         return await self._render(
             "list.html",
             visitor,
             receipts[:PAGE_SIZE],
-            status=400 if problem else 200,
+            status=400 if search.problem else 200,
             root="./",
-            typed=typed,
-            filtered=bool(chosen),
-            problem=problem,
+            chain=chain,
+            typed=search.typed,
+            chosen=chosen,
+            problem=search.problem,
+            why_none=await self._why_none(visitor, wanted) if wanted and not receipts else "",
+            is_front=is_front,
+            overview=overview,
+            measures=MEASURES,
             kinds=KINDS,
-            statuses=STATUSES,
-            older=urlencode({**chosen, "before": receipts[PAGE_SIZE - 1].seq}) if more else "",
+            statuses=FILTER_STATUSES,
+            older=urlencode({**chosen, "before": receipts[-2].seq}) if receipts[PAGE_SIZE:] else "",
         )
+
+    async def export(self, request: web.Request, visitor: Visitor) -> web.StreamResponse:
+        search, format = (
+            await read_search(request.query, self.database, self.access),
+            request.query.get("format", "csv"),
+        )
+        if search.wanted is None or format not in FORMATS:
+            return await self.pages.notice(
+                400, "Nothing to export", search.problem or "The format is csv or jsonl."
+            )
+        wanted = await self._restricted(request, visitor, search.wanted)
+        if visitor.unsure:
+            advice = "Some of your access could not be checked, so the export would lack receipts. Try again."
+            return await self.pages.notice(503, "Nothing was exported", advice)
+        download = {"Content-Disposition": f'attachment; filename="receipts.{format}"'}
+        response = web.StreamResponse(headers=self.pages.headers | download)
+        response.content_type, response.charset = FORMATS[format], "utf-8"
+        await response.prepare(request)
+        try:
+            async for piece in exported(self.database, self.access, wanted, format):
+                await response.write(piece)
+        except (SaysoError, ConnectionError):
+            if request.transport:
+                request.transport.abort()  # so that half of an export never looks like a whole one
+        return response
 
     async def receipt(self, request: web.Request, visitor: Visitor) -> web.Response:
         if (receipt := await self._find(request, visitor)) is None:
-            return await self._not_found()
-        async with self._database.read() as session:
-            diff = await shown_diff(session, receipt)
+            return await self._not_found(visitor)
+        async with self.database.read() as session:
+            diff, other = await shown_diff(session, receipt), await related(session, receipt)
         data = (diff and diff.data) or b""
         return await self._render(
             "receipt.html",
             visitor,
             [receipt],
+            people=other.people if other else (),
+            other=other,
             diff=diff,
             diff_lines=_diff_lines(data[:DIFF_BYTES]),
             diff_is_cut=len(data) > DIFF_BYTES,
@@ -142,23 +146,24 @@ class _Viewer:
 
     async def diff(self, request: web.Request, visitor: Visitor) -> web.Response:
         receipt = await self._find(request, visitor)
-        async with self._database.read() as session:
+        async with self.database.read() as session:
             diff = await shown_diff(session, receipt) if receipt else None
         if diff is None or diff.data is None:
-            return await self._not_found()
-        headers = self._pages.headers | {"Content-Disposition": 'attachment; filename="approved.diff"'}
+            return await self._not_found(visitor)
+        headers = self.pages.headers | {"Content-Disposition": 'attachment; filename="approved.diff"'}
         return web.Response(body=diff.data, content_type="text/plain", headers=headers)
 
     async def run(self, request: web.Request, visitor: Visitor) -> web.Response:
         run = request.match_info["id"]
-        receipts = await self._visible(request, visitor, Filter(run=run), RUN_PAGE_SIZE + 1)
-        async with self._database.read() as session:
+        receipts = await self._found(
+            await self._restricted(request, visitor, Filter(run=run)), RUN_PAGE_SIZE + 1
+        )
+        async with self.database.read() as session:
             entries = await run_entries(session, run)
-        starts = [
-            e for e in entries if await self._access.may_see(visitor, e.get("repo"), e.get("requester"))
-        ]
+        starts = [e for e in entries if await self.access.may_see(visitor, e.get("repo"), e.get("requester"))]
         if not receipts and not starts:
-            return await self._not_found()
+            return await self._not_found(visitor)
+        thread = starts[0].get("thread") if starts else None
         return await self._render(
             "run.html",
             visitor,
@@ -166,24 +171,40 @@ class _Viewer:
             people=[entry.get("requester") for entry in starts],
             run=run,
             starts=starts,
+            requests=await self.requests_of(thread, run) if self.requests_of and thread else (),
             earlier=receipts[RUN_PAGE_SIZE - 1].seq if len(receipts) > RUN_PAGE_SIZE else None,
         )
 
-    async def _visible(
-        self, request: web.Request, visitor: Visitor, wanted: Filter, limit: int
-    ) -> list[Receipt]:
-        async with self._database.read() as session:
+    async def _restricted(self, request: web.Request, visitor: Visitor, wanted: Filter) -> Filter:
+        """To what the visitor may see, from the page that the address names."""
+        async with self.database.read() as session:
             repos = [] if visitor.sees_all else await repositories(session)
-        reader = await self._access.reader(visitor, [r for r in repos if (wanted.repo or r).lower() == r])
+        reader = await self.access.reader(visitor, [r for r in repos if (wanted.repo or r).lower() == r])
         before = request.query.get("before", "")
-        page = int(before) if before.isdecimal() and len(before) < 16 else None
-        async with self._database.read() as session:
-            return await receipts_of(session, replace(wanted, reader=reader, before=page), limit=limit)
+        return replace(
+            wanted, reader=reader, before=int(before) if before.isdecimal() and len(before) < 16 else None
+        )
+
+    async def _found(self, wanted: Filter, limit: int) -> list[Receipt]:
+        async with self.database.read() as session:
+            return await receipts_of(session, wanted, limit=limit)
+
+    async def _why_none(self, visitor: Visitor, wanted: Filter) -> str:
+        """Only a thread's link is told that there are hidden receipts: Slack has listed them already."""
+        if wanted.reader is None or visitor.unsure:
+            return ""
+        if wanted.thread and await self._found(Filter(thread=wanted.thread), 1):
+            hidden = not await self._found(Filter(thread=wanted.thread, reader=wanted.reader), 1)
+            return (
+                f"This thread has receipts that you may not see. {await self.access.limits(visitor)}"
+                if hidden
+                else ""
+            )
+        return "" if wanted.reader.repos else await self.access.limits(visitor)
 
     async def _find(self, request: web.Request, visitor: Visitor) -> Receipt | None:
-        async with self._database.read() as session:
-            found = await receipts_of(session, Filter(receipt=request.match_info["id"]), limit=1)
-        if found and await self._access.may_see(visitor, found[0].repo, found[0].requester):
+        found = await self._found(Filter(receipt=request.match_info["id"]), 1)
+        if found and await self.access.may_see(visitor, found[0].repo, found[0].requester):
             return found[0]
         return None
 
@@ -194,36 +215,26 @@ class _Viewer:
         receipts: list[Receipt],
         people: Iterable[str | None] = (),
         root: str = "../",
+        chain: ChainState | None = None,
         **values: Any,
     ) -> web.Response:
-        users = {visitor.user, *people}
-        for receipt in receipts:
-            users |= {receipt.requester, receipt.authority.get("denied_by"), *receipt.approvers}
-        return await self._pages.html(
+        users = {visitor.user, *people, *(user for receipt in receipts for user in receipt.people)}
+        return await self.pages.html(
             template,
             visitor=visitor,
             receipts=receipts,
             root=root,
-            name=await self._access.names({user for user in users if user}),
-            chain=await self._watch.state(),
+            name=await self.access.names({user for user in users if user}),
+            chain=chain or await self.watch.state(),
             story=story,
             **values,
         )
 
-    def _redirect(self, location: str) -> web.Response:
-        return web.Response(status=303, headers=self._pages.headers | {"Location": location})
-
-    async def _no_entry(self) -> web.Response:
-        advice = "A link lasts an hour. For a new one, mention the bot in Slack with the word “receipts”."
-        return await self._pages.notice(403, "You need a new link", advice)
-
-    async def _not_found(self) -> web.Response:
-        advice = "It does not exist, or it belongs to a repository that you may not read."
-        return await self._pages.notice(404, "Nothing to show", advice)
-
-    async def _stale_key(self) -> web.Response:
-        advice = "The signing key has changed. The operator must restart the bot with the new one."
-        return await self._pages.notice(503, "The viewer is not available", advice)
+    async def _not_found(self, visitor: Visitor) -> web.Response:
+        advice = f"It does not exist, or you may not read its repository. {await self.access.limits(visitor)}"
+        return await self.pages.notice(
+            404, "Nothing to show", "It does not exist." if visitor.sees_all else advice
+        )
 
 
 def _diff_lines(data: bytes) -> Iterator[tuple[str, str]]:

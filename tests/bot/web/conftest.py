@@ -12,7 +12,7 @@ from tests.bot.receipts.books import any_books, books, postgres_url
 
 __all__ = ["any_books", "books", "postgres_url"]
 
-NAMES = {"U1": "Sample Asker", "U2": "Sample <i>Approver</i>"}
+NAMES = {"U1": "Sample Asker", "U2": "Sample <i>Approver</i>", "U3": "Zoë Sample", "U4": "Zoë Sample"}
 
 
 @pytest.fixture
@@ -31,6 +31,12 @@ async def site(books):
     async def name_of(user):
         return NAMES[user]
 
+    async def is_linked(user):
+        return user != "U6"
+
+    async def requests_of(thread, run):
+        return [f"Why are <b>totals</b> wrong in {run}?"]
+
     async def get(address):
         async with client.get(address if "://" in address else site.url + address) as response:
             return SimpleNamespace(
@@ -42,6 +48,7 @@ async def site(books):
 
     app = web.Application()
     people = {"may_read": may_read, "is_auditor": is_auditor, "name_of": name_of}
+    people |= {"is_linked": is_linked, "requests_of": requests_of}
     app.add_routes(viewer_routes(books.database, books.ledger, public_url=None, **people))
     app.add_routes(share_routes(books.database, lambda: site.sharing))
     async with (
