@@ -1,14 +1,16 @@
 """Cards as data: what a tool asks, what is stored and shown of that, and what came of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 from pydantic import TypeAdapter
 
-from bot.chat.markup import fit, visible
+from bot.chat.documents import Document
+from bot.chat.markup import clip, fit, readable, visible
+from bot.chat.wording import people
 from bot.store.tables import Card, CardState, Json, Permit, PermitState
-from policies import ApprovalRule
+from policies import ApprovalRule, Candidates, candidates
 from policies.actions import action_types
 
 # A diff or a command gets this many characters on the card, and anything else half as many.
@@ -16,6 +18,19 @@ PASSAGE_LIMIT = 2400
 PASSAGE_LINES = 60
 PULL_REQUEST = "Pull request"  # the label of the one fact that is shown as a link; its value is the address
 APPROVE = (("approve", "Approve"),)
+REQUEST_CHANGES = "request_changes"
+QUESTION = "question"  # the kind of card that has answers, and no actions
+ANSWERS = tuple(f"answer_{number}" for number in range(5))
+MAX_ABOUT = 2800
+MAX_NAMED = 20
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What the host found when it ran the checks. The first line is the verdict."""
+
+    status: Literal["passed", "failed", "absent"]
+    lines: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -39,6 +54,13 @@ class Question:
     facts: tuple[tuple[str, str], ...] = ()
     exhibits: tuple[Exhibit, ...] = ()
     choices: tuple[tuple[str, str], ...] = APPROVE
+    about: str = ""  # the model's own words
+    proof: Proof | None = None
+    documents: tuple[Document, ...] = ()
+    attachments: tuple[tuple[str, str], ...] = ()  # name and text of files that go just above the card
+    images: tuple[tuple[str, str], ...] = ()  # id and name of files that are in the thread already
+    authors: tuple[str, ...] = ()  # whose work it is, if not the requester's alone
+    revisable: bool = False  # whether a reviewer can ask for changes
 
 
 @dataclass(frozen=True)
@@ -63,6 +85,41 @@ class CardView:
     requester: str = ""
     approvers: tuple[str, ...] = ()
     approvals_needed: int = 1
+    second_person: bool = False
+    authors: tuple[str, ...] | None = None  # None on a card from before authors were recorded
+    about: str = ""
+    proof: Proof | None = None
+    documents: tuple[tuple[str, str], ...] = ()  # action id, label
+    images: tuple[tuple[str, str], ...] = ()
+    revisable: bool = False
+
+    def under(self, rule: ApprovalRule) -> Self:
+        by_default = () if rule.second_person else (self.requester,)
+        return replace(
+            self,
+            approvers=by_default if rule.approvers is None else rule.approvers,
+            approvals_needed=rule.approvals_needed,
+            second_person=rule.second_person,
+        )
+
+    def candidates(self, voters: Collection[str]) -> Candidates:
+        rule = ApprovalRule(self.approvers, self.second_person, self.approvals_needed)
+        return candidates(rule, requester=self.requester, authors=self.authors or (), already=voters)
+
+    def who_can_approve(self, voters: Collection[str]) -> str:
+        """A sentence of mrkdwn."""
+        able = self.candidates(voters)
+        if not able:
+            why = "no author's approval counts for their own work, and " if self.second_person else ""
+            return (
+                f"*Nobody can approve this:* {why}too few approvers are listed. "
+                "An operator can add to `approvers` in sayso.toml. Then ask me again."
+            )
+        together = (
+            "" if set(voters) & set(self.authors or ()) else " together (two authors must both approve)"
+        )
+        ways = [people(able.independent[:MAX_NAMED]), able.authors and people(able.authors) + together]
+        return "Can be approved by " + ", or by ".join(way for way in ways if way)
 
 
 @dataclass(frozen=True)
@@ -102,6 +159,7 @@ class CardMessage:
     expires_at: float
     closed_because: str | None
     head: str | None
+    kind: str = ""
 
     @classmethod
     def of(cls, card: Card, permits: Sequence[Permit]) -> Self:
@@ -115,6 +173,7 @@ class CardMessage:
             card.expires_at,
             card.closed_because,
             card.head,
+            card.kind,
         )
 
 
@@ -138,7 +197,8 @@ def lay_out(
     def plain(text: str) -> str:
         return visible(mask(text))
 
-    passages, files = [], {}
+    passages = []
+    files = {name: plain(text).encode(errors="backslashreplace") for name, text in question.attachments}
     for exhibit in question.exhibits:
         whole = plain(exhibit.text)
         start = "\n".join(whole[: exhibit.limit].split("\n")[:PASSAGE_LINES])
@@ -153,9 +213,13 @@ def lay_out(
         reasons=tuple(map(plain, question.reasons)),
         facts=tuple((label, plain(value)) for label, value in question.facts),
         passages=tuple(passages),
-        choices=question.choices,
+        choices=tuple((action, clip(plain(label), 75)) for action, label in question.choices),
         requester=requester,
-        approvers=(requester,) if rule.approvers is None else rule.approvers,
-        approvals_needed=rule.approvals_needed,
+        authors=question.authors or (requester,),
+        about=readable(mask(question.about)),
+        proof=question.proof and replace(question.proof, lines=tuple(map(plain, question.proof.lines))),
+        documents=tuple((document.button, document.label) for document in question.documents),
+        images=question.images,
+        revisable=question.revisable,
     )
-    return view, files
+    return view.under(rule), files

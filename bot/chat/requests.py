@@ -50,6 +50,7 @@ class Click(_Event):
     value: str
     channel: str | None = None
     message: str | None = None
+    text: str = ""  # typed in the form that the button opened
 
 
 @dataclass(frozen=True)

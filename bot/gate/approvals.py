@@ -1,19 +1,21 @@
 """A card's life: opened, voted on, and closed once, with a decision entry for each of its actions."""
 
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from bot.chat.cards import CardMessage, dump_view, load_view
+from bot.chat.cards import MAX_NAMED, QUESTION, CardMessage, dump_view, load_view
+from bot.chat.markup import escape
 from bot.chat.outbox import Outbox
 from bot.chat.progress import progress_key, working
 from bot.chat.wording import moment, people
-from bot.config import PolicyFile
+from bot.config import PolicyFile, RepoPolicy
 from bot.gate.journal import Journal
 from bot.store import cards, permits, runs
 from bot.store.tables import Card, DecisionStatus, EndStatus, Json, Permit, Run
 from bot.store.threads import Change
 from bot.telemetry import Telemetry
-from policies import ApprovalRule
+from policies import ApprovalRule, Person, is_approved
 
 # From the least to the most that a click allows. Several approvers allow what all of them did.
 CHOICES = ("approve_commit", "approve_push", "approve", "approve_run")
@@ -23,6 +25,13 @@ _SCOPES = {
     "approve_push": " (commit and push only)",
     "approve_run": " for this run",
 }
+
+
+def rule_for(repo: RepoPolicy, kind: str) -> ApprovalRule:
+    """Who decides a card of this kind."""
+    if kind == QUESTION:
+        return ApprovalRule()
+    return repo.command_approval_rule if kind in ("command", "network") else repo.approval_rule
 
 
 @dataclass(frozen=True)
@@ -39,18 +48,15 @@ class Approvals:
         cards.post(card, self.policy.current.approval_ttl.total_seconds())
         runs.park(run)
         await self._draw(change, card)
-        await self.outbox.put(
-            change, progress_key(run.id), working(run.id, "Waiting for a decision on the card below.")
-        )
+        awaited = "an answer to the question" if card.kind == QUESTION else "a decision on the card"
+        await self.outbox.put(change, progress_key(run.id), working(run.id, f"Waiting for {awaited} below."))
         change.after_commit.append(lambda: self.telemetry.card_raised(card.kind))
 
-    async def vote(self, change: Change, card: Card, user: str, choice: str, rule: ApprovalRule) -> None:
-        """`rule` is the one in force now, which may not be the one that the card went up with."""
-        card.votes = card.votes | {user: choice}
-        if len(card.votes) < rule.approvals_needed:
-            view = load_view(card.view)
-            approvers = rule.approvers or view.approvers
-            card.view = dump_view(replace(view, approvers=approvers, approvals_needed=rule.approvals_needed))
+    async def vote(self, change: Change, card: Card, votes: Mapping[Person, str], rule: ApprovalRule) -> None:
+        """`votes` are all that stand. `rule` is the one in force now, which may differ from the card's."""
+        card.votes, view = {person.id: choice for person, choice in votes.items()}, load_view(card.view)
+        if not is_approved(votes, rule, authors=view.authors or ()):
+            card.view = dump_view(view.under(rule))
             await self._draw(change, card)
             return
         card.choice = min(card.votes.values(), key=CHOICES.index)
@@ -58,6 +64,12 @@ class Approvals:
         await self._close(
             change, card, "approved", because, {"approvers": list(card.votes), "choice": card.choice}
         )
+
+    async def answer(self, change: Change, card: Card, user: str, button: str | None = None) -> None:
+        """Closes a question, which has no actions to authorise. With no button, a mention has answered it."""
+        card.choice = button
+        how = f": {escape(dict(load_view(card.view).choices)[button])}" if button else " in the thread."
+        await self._close(change, card, "approved", f"by <@{user}>{how}", {})
 
     async def deny(self, change: Change, card: Card, user: str) -> None:
         await self._close(change, card, "denied", f"by <@{user}>", {"approvers": [user], "denied_by": user})
@@ -75,8 +87,8 @@ class Approvals:
             await self._close(change, card, "expired", "before anyone decided. Nothing was done.", {})
             await _end_run(change, card, "expired")
         elif card.remind_at and card.remind_at <= time.time():
-            card.remind_at, view = None, load_view(card.view)
-            who = people(person for person in view.approvers[:20] if person not in card.votes)
+            card.remind_at, able = None, load_view(card.view).candidates(card.votes)
+            who = people((*able.independent[:MAX_NAMED], *able.authors))
             reminder = f"{who} Reminder: the card above still waits, and expires {moment(card.expires_at)}."
             self.outbox.say(change, reminder.strip())
 

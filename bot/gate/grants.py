@@ -1,6 +1,6 @@
 """What people have allowed beyond one call: "for this run", and the network for the next command."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -38,15 +38,21 @@ class Grants:
     def hosts(self) -> tuple[str, ...]:
         return tuple(host for permit in [*self.networks, *self.waiting] for host in network_of(permit).hosts)
 
-    def covering(self, command: Bash, hosts: Sequence[str]) -> Json | None:
-        """The authority under which this same command may run again, with no host that is new."""
-        for granted in self.commands:
-            opened = {
-                host for permit in granted if permit.kind == "network" for host in network_of(permit).hosts
-            }
-            if any(permit.digest == digest(command) for permit in granted) and opened >= set(hosts):
-                return _under_grant(granted[0])
-        return None
+    def covering(self, command: Bash, hosts: Sequence[str], needed: Collection[str]) -> Json | None:
+        """The authority under which a command may run unasked: all that it needs has been allowed."""
+        missing, givers = set(needed), []
+        for first, *networks in self.commands:
+            remembered = set((first.shown or {}).get("grants", ()))
+            opened = {host for permit in networks for host in network_of(permit).hosts}
+            if first.digest == digest(command) and opened >= set(hosts):
+                return _under_grant(first)
+            if missing & remembered:
+                missing -= remembered
+                givers.append(first)
+        if missing or not givers:
+            return None
+        approvers = (person for permit in givers for person in _under_grant(permit)["approvers"])
+        return _under_grant(givers[0]) | {"approvers": list(dict.fromkeys(approvers))}
 
     async def hold_for_next_command(self, change: Change, permit_id: str) -> None:
         permit = await change.session.get_one(Permit, permit_id)

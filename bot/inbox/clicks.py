@@ -4,20 +4,21 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat.cards import load_view
+from bot.chat.cards import ANSWERS, REQUEST_CHANGES, load_view
 from bot.chat.markup import escape
 from bot.chat.progress import progress_key
 from bot.chat.requests import Click
 from bot.gate import Approvals, Gate
-from bot.gate.approvals import CHOICES
+from bot.gate.approvals import CHOICES, rule_for
 from bot.inbox.item import Handling
 from bot.inbox.receipts import ReceiptLists
+from bot.inbox.replies_to_cards import CardReplies
 from bot.inbox.unshare import unshare
 from bot.runs.queue import RunQueue
 from bot.store import mail, runs
 from bot.store.tables import Card, Run
 from bot.store.threads import Change
-from policies import may_approve, may_deny
+from policies import ApprovalRule, is_approved, may_approve, may_deny
 
 MISPLACED = "That button does not belong to this message, so your click did nothing."
 
@@ -28,6 +29,7 @@ class Clicks:
     gate: Gate
     approvals: Approvals
     receipts: ReceiptLists
+    replies: CardReplies
 
     async def handle(self, handling: Handling) -> None:
         click = Click.of(handling.item)
@@ -39,6 +41,10 @@ class Clicks:
                 act, message = self._deny, value
             case "card", _ if button in CHOICES:
                 act, message = self._approve, value
+            case "card", _ if button in ANSWERS:
+                act, message = self._answer, value
+            case "card", _ if button == REQUEST_CHANGES:
+                act, message = self.replies.request_changes, value
             case "share", "revoke":
                 act, message = self._revoke, value
             case "run", "stop":
@@ -54,30 +60,43 @@ class Clicks:
             await handling.answer(MISPLACED)
 
     async def _approve(self, handling: Handling, id: str) -> None:
-        rule, button = handling.rule, handling.item.body["button"]
+        async with handling.claim.read() as session:
+            card = await session.get_one(Card, id)
+        rule, button = rule_for(handling.repo_policy, card.kind), handling.item.body["button"]
         if not (person := await handling.admit(rule.approvers or ())):
             return
-        async with handling.claim.read() as session:
-            voters = list((await session.get_one(Card, id)).votes)
-        earlier = [await handling.chat.person(voter, rule.approvers or ()) for voter in voters]
+        earlier = [await handling.chat.person(voter, rule.approvers or ()) for voter in card.votes]
         async with handling.finish() as change:
             card = await change.session.get_one(Card, id)
-            if not await self._is_open(handling, change, card):
+            if not await self._offers(handling, change, card, button):
                 return
             view = load_view(card.view)
-            if button not in dict(view.choices):
-                handling.whisper(change, "This card does not offer that choice.")
-                return
-            involved = await runs.instructors(change.session, card.thread_id)
-            refusal_of = partial(may_approve, rule=rule, requester=view.requester, instructors=involved)
+            involved = await runs.instructors(change.session, card.thread_id) if view.authors is None else ()
+            refusal_of = partial(
+                may_approve, rule=rule, requester=view.requester, instructors=involved, authors=view.authors
+            )
             # An earlier approval counts only while its giver could still give it.
-            standing = {voter.id: card.votes[voter.id] for voter in earlier if not refusal_of(voter)}
-            enough = len(standing) >= rule.approvals_needed  # the operator has since lowered the number
-            if refusal := refusal_of(person, already=() if enough else standing):
+            standing = {voter: card.votes[voter.id] for voter in earlier if not refusal_of(voter)}
+            enough = is_approved(
+                standing, rule, authors=view.authors or ()
+            )  # the operator has eased the rule
+            if refusal := refusal_of(person, already=() if enough else [voter.id for voter in standing]):
                 handling.whisper(change, escape(refusal.sentence))
+            else:
+                await self.approvals.vote(change, card, standing | {person: button}, rule)
+
+    async def _answer(self, handling: Handling, id: str) -> None:
+        """An answer steers the run, so it is its requester's to give."""
+        if not (person := await handling.admit()):
+            return
+        async with handling.finish() as change:
+            card, button = await change.session.get_one(Card, id), handling.item.body["button"]
+            if not await self._offers(handling, change, card, button):
                 return
-            card.votes = standing
-            await self.approvals.vote(change, card, person.id, button, rule)
+            if person.id == (requester := load_view(card.view).requester):
+                await self.approvals.answer(change, card, person.id, button)
+            else:
+                handling.whisper(change, f"This question is for <@{requester}> to answer.")
 
     async def _deny(self, handling: Handling, id: str) -> None:
         async with handling.claim.read() as session:
@@ -123,12 +142,20 @@ class Clicks:
 
     async def _may_halt(self, handling: Handling, requester: str) -> bool:
         """The requester needs no user group, so a failed look-up of one never keeps them from halting."""
-        rule = handling.rule
+        repo = handling.repo_policy
+        rule = ApprovalRule((*(repo.approvers or ()), *(repo.command_approval_rule.approvers or ())))
         person = await handling.admit(() if handling.item.user == requester else rule.approvers or ())
         if person and (refusal := may_deny(person, rule, requester=requester)):
             await handling.answer(escape(refusal.sentence))
             return False
         return person is not None
+
+    async def _offers(self, handling: Handling, change: Change, card: Card, button: str) -> bool:
+        if not await self._is_open(handling, change, card):
+            return False
+        if not (is_offered := button in dict(load_view(card.view).choices)):
+            handling.whisper(change, "This card does not offer that choice.")
+        return is_offered
 
     async def _is_open(self, handling: Handling, change: Change, card: Card) -> bool:
         if card.state == "pending" and card.expires_at <= time.time():

@@ -18,6 +18,7 @@ from bot.inbox.clicks import Clicks
 from bot.inbox.commands import Commands
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking, next_look
+from bot.inbox.replies_to_cards import CardReplies
 from bot.runs.queue import RunQueue
 from bot.store import STORAGE_ERRORS, cards, mail, runs
 from bot.store.tables import Card, InboxItem, OutboxItem, Run, SharedPage, Thread
@@ -78,6 +79,7 @@ class Attend:
     commands: Commands
     clicks: Clicks
     linking: Linking
+    replies: CardReplies
 
     async def step(self, claim: Claim) -> bool:
         async with claim.read() as session:
@@ -131,6 +133,8 @@ class Attend:
         is_plain = request.origin == "mention" and not request.files and not request.attachments
         if is_plain and (command := self.commands.match(self.chat.plain(request))):
             await command(handling)
+            return
+        if is_plain and await self.replies.point_to_button(handling, self.chat.plain(request)):
             return
         try:
             await self._check_before_waiting(handling.claim, request.person)

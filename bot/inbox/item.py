@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from bot.chat.messages import Message
 from bot.chat.outbox import Outbox
 from bot.chat.service import Chat, SlackError
-from bot.config import PolicyFile
+from bot.config import PolicyFile, RepoPolicy
 from bot.store.tables import InboxItem
 from bot.store.threads import Change, Claim
 from policies import ApprovalRule, Person
@@ -27,8 +27,12 @@ class Handling:
     item: InboxItem
 
     @property
+    def repo_policy(self) -> RepoPolicy:
+        return self.policy.current.repo(self.claim.thread.repo)
+
+    @property
     def rule(self) -> ApprovalRule:
-        return self.policy.current.repo(self.claim.thread.repo).approval_rule
+        return self.repo_policy.approval_rule
 
     @asynccontextmanager
     async def finish(self) -> AsyncIterator[Change]:

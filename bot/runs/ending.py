@@ -51,6 +51,10 @@ def told_to_end(run: Run) -> Ending:
             return Ending("stopped", remark=f"Stopped by <@{run.stopped_by}> before it started.")
         case "stopped":
             return Ending("stopped", remark=f"Stopped by <@{run.stopped_by}>. {CARRY_ON}")
+        case "succeeded":
+            return Ending(
+                "succeeded", remark=f"I am moving on to the changes that <@{run.stopped_by}> asked for."
+            )
         case "expired":
             return Ending("expired", remark=f"The card expired, so I did not act on it. {CARRY_ON}")
     remark = f"I could not post a card to ask for approval, so I did not act. {escape(run.cause)} {CARRY_ON}"
@@ -83,7 +87,11 @@ class Endings:
         summary = await summarise(active)
         card_follows = ending.status == "succeeded" and active.run.card_follows and not active.run.ending
         reply = await asyncio.to_thread(
-            _reply, active, ending, summary, summary.can_publish and not card_follows
+            _reply,
+            active,
+            ending,
+            summary,
+            summary.can_publish and not card_follows and active.run.ending != "succeeded",
         )
         await active.reporter.close()
         active.conversation.answer_the_rest("Not run: the run ended first.")

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass
 
+from bot.chat.cards import QUESTION, load_view
 from bot.chat.outbox import Outbox
 from bot.chat.progress import over, progress_key, working
 from bot.chat.requests import Request
@@ -11,7 +12,7 @@ from bot.config import PolicyFile
 from bot.gate import Approvals
 from bot.gate.stop import Interrupts
 from bot.store import cards, mail, runs
-from bot.store.tables import InboxItem, Run
+from bot.store.tables import Card, InboxItem, Run
 from bot.store.threads import Change
 
 HOUR = 3600
@@ -30,7 +31,7 @@ class RunQueue:
             (
                 run
                 for run in await runs.open_in(change.session, change.thread.id)
-                if run.requester == item.user
+                if run.requester == item.user and run.ending != "succeeded"
             ),
             None,
         )
@@ -40,7 +41,10 @@ class RunQueue:
         if run is None:
             run = await self.add(change, item.user)
         elif run.state == "parked" and (card := await cards.pending(change.session, change.thread.id)):
-            await self.approvals.supersede(change, card, f"by a new instruction from <@{item.user}>")
+            if card.kind == QUESTION and request.origin == "mention":
+                await self.approvals.answer(change, card, item.user)
+            else:
+                await self.approvals.supersede(change, card, f"by a new instruction from <@{item.user}>")
         if request.origin != "mention":
             run.origin = request.origin
         item.state, item.run_id = "joined", run.id
@@ -54,8 +58,10 @@ class RunQueue:
             status = (
                 f"<@{user}> has reached the hourly limit of runs. This one will start {moment(run.due_at)}."
             )
-        elif ahead:
-            status = f"Queued: I will start when the run of <@{ahead[-1].requester}> has ended."
+        elif going := [each for each in ahead if each.ending != "succeeded"]:
+            status = f"Queued: I will start when the run of <@{going[-1].requester}> has ended."
+            if card := await cards.pending(change.session, change.thread.id):
+                status += f" {_waiting_for(card)}"
         change.session.add(run)
         self.outbox.add(change, working(run.id, status), progress_key(run.id))
         change.schedule("advance", run.due_at)
@@ -73,3 +79,11 @@ class RunQueue:
         elif card := await cards.pending(change.session, change.thread.id):
             await self.approvals.supersede(change, card, f"because <@{user}> stopped the run")
         change.after_commit.append(lambda: self.interrupts.stop(run.id))
+
+
+def _waiting_for(card: Card) -> str:
+    view = load_view(card.view)
+    if card.kind == QUESTION:
+        return f"It is waiting for <@{view.requester}> to answer the question above."
+    hint = " To change that work now, press *Request changes* there." if view.revisable else ""
+    return f"It is waiting for someone to approve or deny the card above.{hint}"

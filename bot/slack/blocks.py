@@ -37,6 +37,10 @@ def context(mrkdwn: str) -> Block:
     return {"type": "context", "elements": [markup(mrkdwn)]}
 
 
+def small_print(text: str) -> Block:
+    return {"type": "context", "elements": [literal(text)]}
+
+
 def code(text: str) -> Block:
     """Shown character for character: unlike a fence, nothing in the text can end it."""
     preformatted = {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": text or " "}]}

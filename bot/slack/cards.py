@@ -2,11 +2,11 @@
 
 import re
 
-from bot.chat.cards import PULL_REQUEST, CardAction, CardMessage, CardView
+from bot.chat.cards import PULL_REQUEST, QUESTION, REQUEST_CHANGES, CardAction, CardMessage, CardView
 from bot.chat.markup import clip, escape, fit
 from bot.chat.messages import Button
 from bot.chat.wording import count, moment, people
-from bot.slack.blocks import Block, Post, actions, code, context, literal, markup, section
+from bot.slack.blocks import Block, Post, actions, code, context, literal, section
 
 MAX_REASONS = 2400
 _STATES = {
@@ -17,6 +17,7 @@ _STATES = {
     "unknown": "*outcome unknown*",
     "withheld": "not done",
 }
+_MARKS = {"passed": ":white_check_mark:", "failed": ":x:", "absent": ":warning:"}
 _VERDICTS = {
     "approved": ":white_check_mark: *Approved*",
     "denied": ":no_entry_sign: *Denied*",
@@ -26,26 +27,37 @@ _VERDICTS = {
 
 
 def card_post(card: CardMessage) -> Post:
-    is_pending = card.state == "pending"
-    lead = "Approval needed" if is_pending else card.state.capitalize()
-    blocks = [*_subject(card.view), *(_question(card) if is_pending else _record(card))]
-    return Post("card", f"{lead}: {fit(card.view.summary, 300)}", blocks)
+    is_pending, is_question = card.state == "pending", card.kind == QUESTION
+    if is_question:
+        lead, rest = "Question", _answers(card) if is_pending else [_answered(card)]
+    elif is_pending:
+        lead, rest = "Approval needed", _choices(card)
+    else:
+        lead, rest = card.state.capitalize(), _record(card)
+    return Post("card", f"{lead}: {fit(card.view.summary, 300)}", [*_subject(card.view), *rest])
 
 
 def _subject(view: CardView) -> list[Block]:
     blocks = [section(f"*{escape(view.heading)}*")]
+    if view.proof:
+        verdict, *details = (fit(line, 250) for line in view.proof.lines)
+        blocks.insert(0, section("\n".join([f"{_MARKS[view.proof.status]} *{verdict}*", *details])))
+    if view.about:
+        blocks.append({"type": "section", "text": literal(view.about)})
     if view.reasons:
         room = max(MAX_REASONS // len(view.reasons), 100)  # so that a long one cannot crowd out the rest
         reasons = clip("\n".join(clip(reason, room - 1) for reason in view.reasons), MAX_REASONS)
         blocks.append({"type": "section", "text": literal(reasons)})
     if view.facts:
-        fields = [markup(f"*{label}*\n{_fact(label, value)}") for label, value in view.facts]
-        blocks.append({"type": "section", "fields": fields})
+        blocks.append(context(" · ".join(f"*{label}* {_fact(label, value)}" for label, value in view.facts)))
     for passage in view.passages:
         label = fit(passage.label, 200)
         if passage.attached_as:
             label += f" (shortened: all of it is in the file {escape(passage.attached_as)}, just above)"
         blocks += [context(label), code(passage.text)]
+    for id, name in view.images:
+        title = literal(clip(f"Attached by the model: {name}", 200))
+        blocks.append({"type": "image", "slack_file": {"id": id}, "alt_text": name, "title": title})
     return blocks
 
 
@@ -55,19 +67,46 @@ def _fact(label: str, value: str) -> str:
     return fit(value, 300)
 
 
-def _question(card: CardMessage) -> list[Block]:
+def _choices(card: CardMessage) -> list[Block]:
     view, asked_for = card.view, ", ".join(action.noun for action in card.actions)
-    who = people(view.approvers[:20]) or "nobody (the operator has listed no approvers)"
-    lines = [f"*Approving allows:* {asked_for}", f"Asked by <@{view.requester}> · Can be approved by {who}"]
-    if view.approvals_needed > 1:
+    lines = [
+        f"*Approving allows:* {asked_for} · Expires {moment(card.expires_at)}",
+        f"Asked by <@{view.requester}> · {view.who_can_approve(card.voters)}",
+    ]
+    if view.approvals_needed > 1 and len(card.voters) < view.approvals_needed:
         so_far = f": {people(card.voters)}" if card.voters else ""
         lines.append(f"{len(card.voters)} of {view.approvals_needed} approvals{so_far}")
-    lines.append(f"Expires {moment(card.expires_at)}")
-    buttons = [
+    elif card.voters:
+        lines.append(f"Approved so far by {people(card.voters)}, which is not enough without another author.")
+    approvals = [
         Button(action_id, label, card.id, "primary" if action_id == "approve" else None)
-        for action_id, label in view.choices
+        for action_id, label in (view.choices if view.candidates(card.voters) else ())
     ]
-    return [context("\n".join(lines)), actions(*buttons, Button("deny", "Deny", card.id, "danger"))]
+    deny, reading = Button("deny", "Deny", card.id, "danger"), _documents(card)
+    if view.revisable:  # too many for one row, so the three decisions come first
+        rows = [
+            [*approvals[:1], Button(REQUEST_CHANGES, "Request changes", card.id), deny],
+            reading + approvals[1:],
+        ]
+    else:
+        rows = [[*approvals, deny, *reading]]
+    return [context("\n".join(lines)), *(actions(*row) for row in rows if row)]
+
+
+def _documents(card: CardMessage) -> list[Button]:
+    return [Button(action_id, label, card.id) for action_id, label in card.view.documents]
+
+
+def _answers(card: CardMessage) -> list[Block]:
+    buttons = [Button(action_id, label, card.id) for action_id, label in card.view.choices]
+    how = "Press an answer, or mention me with your own." if buttons else "Mention me with your answer."
+    hint = context(f"For <@{card.view.requester}>. {how} Expires {moment(card.expires_at)}")
+    return [hint, actions(*buttons)] if buttons else [hint]
+
+
+def _answered(card: CardMessage) -> Block:
+    verdict = ":speech_balloon: *Answered*" if card.state == "approved" else _VERDICTS[card.state]
+    return section(f"{verdict} {card.closed_because}")
 
 
 def _record(card: CardMessage) -> list[Block]:
@@ -80,7 +119,11 @@ def _record(card: CardMessage) -> list[Block]:
         context("\n".join([*receipts, f"Chain head `{card.head}`"])),
     ]
     was_decided = card.state in ("approved", "denied")
-    return [*blocks, actions(Button("receipts", "Receipts", card.id))] if was_decided else blocks
+    return (
+        [*blocks, actions(Button("receipts", "Receipts", card.id), *_documents(card))]
+        if was_decided
+        else blocks
+    )
 
 
 def _link_label(action: CardAction) -> str:

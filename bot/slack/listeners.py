@@ -18,6 +18,7 @@ from bot.inbox import Inbox
 from bot.slack.api import Slack
 from bot.slack.delivery import CANNOT_WRITE, STORAGE_METADATA
 from bot.slack.home import Home
+from bot.slack.modals import OPENERS, PAGERS, Modals, submitted
 from bot.slack.text import message_text
 from bot.store import STORAGE_ERRORS
 from bot.store.tables import Json
@@ -46,6 +47,7 @@ class Listeners:
     inbox: Inbox
     home: Home
     alerts: AlertTriggers
+    modals: Modals
     _background: set[asyncio.Task[None]] = field(default_factory=set)
     _told_not_stored: deque[str] = field(default_factory=lambda: deque(maxlen=1000))
 
@@ -65,6 +67,7 @@ class Listeners:
         app.event("app_home_opened")(self.on_home)
         app.event(re.compile(".*"))(self.on_other)
         app.action(re.compile(".*"))(self.on_click)
+        app.view(re.compile(".*"))(self.on_form)
         return app
 
     async def on_message(self, event: Json, body: Json) -> None:
@@ -121,11 +124,21 @@ class Listeners:
         key = f"{user}:{action.get('action_ts')}:{button}:{value}"
         click = Click(key, user, button, value, place.get("channel_id"), place.get("message_ts"))
         try:
-            await self.inbox.receive_click(click)
+            if button in OPENERS:
+                self._in_background(self.modals.open(click, body["trigger_id"], place.get("thread_ts")))
+            elif button in PAGERS:
+                self._in_background(self.modals.turn_page(body["view"], value))
+            else:
+                await self.inbox.receive_click(click)
         except STORAGE_ERRORS:
             channel, root = place.get("channel_id"), place.get("thread_ts")
             self._say("chat.postEphemeral", channel=channel, thread_ts=root, user=user, text=CLICK_NOT_STORED)
             raise
+        await ack()
+
+    async def on_form(self, ack: AsyncAck, body: Json) -> None:
+        """If it cannot be stored it is not acknowledged, and Slack keeps the form open with its text."""
+        await self.inbox.receive_click(submitted(body))
         await ack()
 
     async def on_home(self, event: Json) -> None:

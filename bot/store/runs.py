@@ -72,6 +72,12 @@ async def instructors(session: Session, thread_id: str) -> set[str]:
     return set(await session.scalars(heard))
 
 
+async def tasks_begun(session: Session, thread_id: str) -> list[Run]:
+    """The runs in which the model worked, oldest first."""
+    begun = select(Run).where(Run.thread_id == thread_id, Run.purpose == "task", Run.started_at > 0)
+    return list(await session.scalars(begun.order_by(Run.started_at)))
+
+
 async def running_on(session: Session, worker: str) -> list[Run]:
     ours = select(Run).join(Thread, Thread.id == Run.thread_id).where(Thread.worker == worker)
     return list(await session.scalars(ours.where(Run.state == "running")))

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 
 from agent.loop import Allow, Decision, Pause, Refuse
 from agent.tools import ToolOutput
+from bot.chat import documents
 from bot.chat.cards import Question, dump_view, lay_out
+from bot.chat.markup import visible
 from bot.chat.service import Chat
 from bot.gate import Approvals, Gate
+from bot.gate.approvals import rule_for
 from bot.gate.journal import new_permit
 from bot.gate.mutation import GitHubMutation, PlainMutation
 from bot.store import blobs, cards, mail, permits, runs, workspaces
@@ -73,6 +76,12 @@ class Call:
             self.active.check()  # at shutdown, what has not begun is left for the next start
         return Allow()
 
+    async def put_question(self, question: Question) -> bool:
+        """Raises a card that has no actions, unless it has been up already. True if the run has parked."""
+        if await self.card() is None:
+            await self._store(Proposal((), question))
+        return await self.card_state() == "draft" and await self._raise_card()
+
     async def carry_out(self, perform: Callable[["Call", list[Permit]], Awaitable[ToolOutput]]) -> ToolOutput:
         """Performs what `authorise` allowed, and closes whatever that leaves open."""
         if not self.approved:
@@ -109,10 +118,12 @@ class Call:
         """Those stored when the call was offered before."""
         return await self._permits(part) if self.resumed else []
 
-    async def card_state(self) -> CardState | None:
+    async def card(self) -> Card | None:
         async with self.active.claim.read() as session:
-            card = await cards.of_call(session, self.active.run.id, self.key)
-        return card.state if card else None
+            return await cards.of_call(session, self.active.run.id, self.key)
+
+    async def card_state(self) -> CardState | None:
+        return card.state if (card := await self.card()) else None
 
     async def need(self, name: str) -> bytes:
         async with self.active.claim.read() as session:
@@ -138,8 +149,9 @@ class Call:
     async def _store(self, proposal: Proposal) -> list[Permit]:
         active, authority = self.active, proposal.authority
         run, shown, files, card = active.run, proposal.shown, dict[str, bytes](), None
+        stored = {f"{NEEDS}{self.key}{name}": data for name, data in proposal.needs.items()}
         if isinstance(authority, Question):
-            rule = active.repo_policy.approval_rule
+            rule = rule_for(active.repo_policy, authority.kind)
             view, files = await asyncio.to_thread(lay_out, authority, active.mask, run.requester, rule)
             card = Card(
                 thread_id=run.thread_id,
@@ -149,19 +161,25 @@ class Call:
                 view=dump_view(view),
             )
             shown = shown | {"reasons": list(view.reasons)}
+            for document in authority.documents:
+                packed = await asyncio.to_thread(
+                    documents.pack, document, lambda text: visible(active.mask(text))
+                )
+                stored[documents.blob_name(card.id, document.button)] = packed
         proposed = [
             new_permit(run, self.key, action, n, shown or None) for n, action in enumerate(proposal.actions)
         ]
         async with active.change() as change:
             active.run.started_call = self.key
-            for name, data in proposal.needs.items():
-                await blobs.put(change.session, run.thread_id, f"{NEEDS}{self.key}{name}", data)
+            change.session.add_all([card] if card else [])
+            for name, data in stored.items():
+                await blobs.put(change.session, run.thread_id, name, data)
             for name, data in files.items():
                 await self.allow_file(change, "exhibit", name, data)
             for permit in proposed:
                 if card:
                     permit.card_id = card.id
-                    change.session.add_all([card, permit])
+                    change.session.add(permit)
                 elif not isinstance(authority, Question):
                     await self.gate.journal.decide(change, permit, "approved", authority)
         return proposed

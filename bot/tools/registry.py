@@ -1,6 +1,7 @@
 """Sayso's own tools. One that is a dataclass is given the collaborators that its fields name by type."""
 
 from bot.receipts.github_record import Audited
+from bot.tools.ask import Ask
 from bot.tools.attach import Attach
 from bot.tools.comment import PostComment
 from bot.tools.feedback import CiLogs, PrFeedback
@@ -13,6 +14,7 @@ from bot.tools.sync import Sync
 TOOLS: list[type[Tool]] = [
     RequestNetwork,
     Attach,
+    Ask,
     ShareThread,
     Publish,
     Sync,

@@ -22,6 +22,7 @@ from bot.tools.network import blocked_lines, granted_network, with_network
 from bot.workspace.pool import Box
 from policies import Ask, Verdict, decide_tool, verdicts
 from policies.actions import Action, Bash, McpCall, Network
+from policies.grants import describe
 
 RUNS_CODE = ("bash", "python")
 REPEATABLE = ("read", "glob", "grep", "attach", "use_skill")
@@ -114,6 +115,8 @@ class SandboxTool(Tool):
     async def _verdict(self, call: Call, box: Box, arguments: Arguments) -> Verdict:
         sandbox = box.sandbox
         rules = call.active.policy.rules(sandbox.contained)
+        if call.active.workspace.pool.backend == "coder":  # it may be someone's own machine
+            rules = replace(rules, private_sandbox=False)
         if hosts := call.active.grants.hosts:
             rules = replace(rules, network_allow=(*rules.network_allow, *hosts))
         # In a thread, since even a short command can expand to a great deal.
@@ -131,8 +134,9 @@ class SandboxTool(Tool):
         assert isinstance(verdict, Ask)
         hosts = verdict.hosts if call.active.workspace.has_proxy else ()
         actions: tuple[Action, ...] = (action, Network(hosts)) if hosts else (action,)
-        if authority := call.active.grants.covering(action, hosts):
-            return Proposal(actions, authority)
+        shown = {"rules": [reason.rule for reason in verdict.reasons], "grants": list(verdict.grants)}
+        if authority := call.active.grants.covering(action, hosts, verdict.grants):
+            return Proposal(actions, authority, shown=shown)
         heading, label, file = {
             "bash": ("Run this command?", "Command", "command.sh"),
             "python": ("Run this Python code?", "Code", "code.py"),
@@ -140,9 +144,12 @@ class SandboxTool(Tool):
         exhibits = [Exhibit(f"{label}, in {action.cwd}", action.command, file)]
         if hosts:
             exhibits.append(Exhibit("Hosts that it may reach while it runs", "\n".join(hosts), "hosts.txt"))
+        exhibits.append(
+            Exhibit("If approved for this run, I may also", describe(verdict.grants), "grants.txt")
+        )
         reasons = tuple(dict.fromkeys(reason.sentence for reason in verdict.reasons))
         question = Question("command", heading, action.command, reasons, (), tuple(exhibits), FOR_THIS_RUN)
-        return Proposal(actions, question, shown={"rules": [reason.rule for reason in verdict.reasons]})
+        return Proposal(actions, question, shown=shown)
 
 
 class Builtin(SandboxTool):
