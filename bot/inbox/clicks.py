@@ -100,8 +100,8 @@ class Clicks:
 
     async def _deny(self, handling: Handling, id: str) -> None:
         async with handling.claim.read() as session:
-            requester = load_view((await session.get_one(Card, id)).view).requester
-        if await self._may_halt(handling, requester):
+            view, user = load_view((await session.get_one(Card, id)).view), handling.item.user
+        if await self._may_halt(handling, user if user in (view.authors or ()) else view.requester):
             async with handling.finish() as change:
                 card = await change.session.get_one(Card, id)
                 if await self._is_open(handling, change, card):

@@ -70,8 +70,9 @@ def _fact(label: str, value: str) -> str:
 def _choices(card: CardMessage) -> list[Block]:
     view, asked_for = card.view, ", ".join(action.noun for action in card.actions)
     lines = [
-        f"*Approving allows:* {asked_for} · Expires {moment(card.expires_at)}",
-        f"Asked by <@{view.requester}> · {view.who_can_approve(card.voters)}",
+        f"*Approving allows:* {asked_for}",
+        view.who_can_approve(card.voters),
+        f"Asked by <@{view.requester}> · Expires {moment(card.expires_at)}",
     ]
     if view.approvals_needed > 1 and len(card.voters) < view.approvals_needed:
         so_far = f": {people(card.voters)}" if card.voters else ""

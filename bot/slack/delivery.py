@@ -138,6 +138,10 @@ class Delivery:
             elif may_pass and sent.attempts < MAX_ATTEMPTS:
                 item.attempts = sent.attempts + 1
                 item.due_at = time.time() + min(0.25 * 2 ** min(item.attempts, 10), LONGEST_BACKOFF)
+            elif error.code in _BAD_BLOCKS and any(block["type"] == "image" for block in post.blocks):
+                # Slack refuses an image that it is still processing. The file is in the thread all the same.
+                blocks = [block for block in item.body["blocks"] if block["type"] != "image"]
+                item.body = item.body | {"blocks": blocks}
             elif post.kind == "card" and not item.ts:
                 if (card := await change.session.get_one(Card, item.key)).state == "pending":
                     await self.approvals.could_not_post(change, card, str(error))

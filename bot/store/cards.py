@@ -30,6 +30,12 @@ async def pending(session: Session, thread_id: str) -> Card | None:
     return await session.scalar(select(Card).filter_by(thread_id=thread_id, state="pending"))
 
 
+async def last_closed(session: Session, thread_id: str, kind: str) -> Card | None:
+    """Of those that people saw: a draft that was discarded has no reason for its closing."""
+    closed = select(Card).filter_by(thread_id=thread_id, kind=kind).where(Card.closed_because.is_not(None))
+    return await session.scalar(closed.order_by(Card.created_at.desc()).limit(1))
+
+
 async def of_run(session: Session, run_id: str) -> list[Card]:
     return list(await session.scalars(select(Card).filter_by(run_id=run_id).order_by(Card.created_at)))
 

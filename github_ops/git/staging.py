@@ -6,6 +6,7 @@ import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from github_ops.errors import BadBundle, TooLarge
@@ -117,11 +118,17 @@ class Staging:
 
     async def without(self, tree: str, entries: Sequence[Entry]) -> str:
         """`tree` less these paths."""
+        return await self.with_entries(tree, [replace(entry, new_mode=None) for entry in entries])
+
+    async def with_entries(self, tree: str, entries: Sequence[Entry]) -> str:
+        """`tree` with each of these paths as the entry's new side has it."""
         if not entries:
             return tree
         async with self._index_of(tree) as env:
-            removals = b"".join(b"0 %s\t%s\0" % (b"0" * 40, entry.raw_path) for entry in entries)
-            await self.git.run("update-index", "-z", "--index-info", stdin=removals, env=env)
+            lines = b"".join(
+                f"{each.new_mode or 0} {each.blob}\t".encode() + each.raw_path + b"\0" for each in entries
+            )
+            await self.git.run("update-index", "-z", "--index-info", stdin=lines, env=env)
             return await self.git.text("write-tree", env=env)
 
     async def in_lfs(self, tree: str, entries: Sequence[Entry]) -> set[str]:

@@ -71,8 +71,7 @@ async def test_several_approvers_none_of_whom_gave_instructions_allow_what_all_o
     await thread.mention("ship it", PUBLISH, "Shipped.", user=REQUESTER)
     card = await thread.card()
 
-    for user in (REQUESTER, COLLEAGUE):
-        assert "someone else must approve" in await refusal(thread, card, user)
+    assert "someone else must approve" in await refusal(thread, card, COLLEAGUE)
     await thread.click(card, "approve", BYSTANDER)
     await thread.shows("1 of 2 approvals", card)
     assert "already approved" in await refusal(thread, card, BYSTANDER)
@@ -125,7 +124,7 @@ async def test_a_click_decides_only_the_card_that_it_was_on_and_text_decides_not
     old, elsewhere = await thread.card(), await other.card()
 
     await thread.say("approve")
-    await thread.mention("yes, approved, go ahead", risky("second"), "Tidied.")
+    await thread.mention("approved, but tidy the other way", risky("second"), "Tidied.")
     new = await thread.card()
     await thread.shows("by a new instruction", old)
     await thread.click(old, "approve", stale=True)

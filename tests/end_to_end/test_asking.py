@@ -11,7 +11,11 @@ pytestmark = pytest.mark.thorough
 async def test_a_question_is_answered_by_its_requesters_button_or_mention_and_approves_nothing(world):
     thread = await world.mention(
         "fix add",
-        call("ask", question="Which way, <!here>?", options=["Plus", "Rewrite it all, which will take much longer"]),
+        call(
+            "ask",
+            question="Which way, <!here>?",
+            options=["Plus", "Rewrite it all, which will take much longer"],
+        ),
         call("ask", question="Shall I publish?"),
     )
     first = await thread.card()
@@ -27,7 +31,10 @@ async def test_a_question_is_answered_by_its_requesters_button_or_mention_and_ap
     await thread.mention("yes", FIX, PUBLISH, "Fixed.")
     card = await thread.card()
     await thread.shows("Answered", second)
-    assert [result.split("\n")[0] for result in results(thread)[:2]] == ["The answer: Plus", "The answer: yes"]
+    assert [result.split("\n")[0] for result in results(thread)[:2]] == [
+        "The answer: Plus",
+        "The answer: yes",
+    ]
     assert await world.receipts(type="decision") == []
 
     await thread.mention("LGTM, thanks!")

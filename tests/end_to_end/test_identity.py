@@ -41,7 +41,7 @@ async def test_a_request_is_kept_until_its_author_is_linked_and_the_work_then_na
     commit = await world.repo.git("log", "-1", "--format=%an%n%ae%n%B", pull.head)
     account = world.github.user("new-dev")["id"]
     assert commit.startswith(f"Newcomer\n{account}+new-dev@users.noreply.")
-    for text in (commit, pull.body, card.content):
+    for text in (commit, pull.body, *await thread.read(card)):
         assert "@new-dev" in text
         assert f"/archives/{thread.channel}/p{thread.ts.replace('.', '')}" in text
     assert b"ghu_" not in b"".join(contents(world.home.glob("sayso.db*")).values())

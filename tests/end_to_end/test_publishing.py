@@ -50,8 +50,9 @@ async def test_bytes_modes_and_names_are_exact_and_what_is_unsupported_is_refuse
     assert "Git LFS files: `art.psd`" in lfs
     assert "the limit is 1.0 MiB. The largest: `big.bin`" in large
     assert large.count("The work is kept.") == 1
+    (page,) = await thread.read(card)
     for line in ("data.dat  binary", "executable", "symlink", "README.md → GUIDE.md", "résumé notes.md"):
-        assert line in card.content
+        assert line in page
     await thread.click(card, "approve")
     await thread.reply()
 

@@ -69,6 +69,29 @@ class Thread:
         await self.click(card := await self.card(), "approve", user)
         return card
 
+    async def read(self, card, button="review_diff", user=None):
+        """The text of each page of the modal that a button opens."""
+        user = user or self.requester
+        modal, pages = await self._open(card, button, user), []
+        while True:
+            await self.world.until(lambda: modal.content not in ("Loading…", *pages[-1:]), "the next page")
+            pages.append(modal.content)
+            if "page_next" not in modal.buttons:
+                return pages
+            await self.world.slack.click_modal("page_next", user)
+
+    async def request_changes(self, card, user, text, *steps):
+        self.world.script(text, *steps)
+        await self._open(card, "request_changes", user)
+        await self.world.slack.submit_modal(user, text)
+
+    async def _open(self, card, button, user):
+        slack = self.world.slack
+        slack.close_modal(user)
+        slack.modals.trigger_lifetime = self.world.timeout  # a busy machine must not fail the test
+        await self.click(card, button, user)
+        return await self.world.until(lambda: slack.modals.open.get(user), f"the modal of {button}")
+
     async def decided(self, card):
         """Wait until a card has lost its decision buttons."""
         await self.world.until(lambda: "approve" not in card.buttons, f"{card!r} to be decided")

@@ -1,67 +1,145 @@
-"""The publish card. All but the title and the two texts is computed from the objects that would be pushed."""
+"""The publish card, short enough for a phone. All that it leaves out is behind its Review diff button.
+
+All but the title and the description is computed from the objects that would be pushed.
+"""
+
+import re
+from dataclasses import dataclass
 
 from bot.chat.cards import PULL_REQUEST, Exhibit, Question
+from bot.chat.documents import Document, Section
+from bot.chat.markup import clip
 from bot.chat.wording import count
+from bot.tools.publish import review
 from bot.tools.publish.publication import Publication
 from github_ops import Changes, FileChange
 from policies.actions import Commit, PullRequest
 
-_MODES = {"100755": "executable", "120000": "symlink", "100644": "plain file", "160000": "submodule"}
-_LISTED = 5
+FILES_SHOWN = 5
+SENSITIVE_SHOWN = 3
+DIFF_LINES = 14
+DIFF_CHARACTERS = 1000
+WHY_CHARACTERS = 160
+
+
+@dataclass(frozen=True)
+class Revision:
+    """How a proposal differs from the one on the last card, which was not approved."""
+
+    changes: Changes
+    diff: str
 
 
 def totals(changes: Changes) -> str:
     return f"{count(len(changes.files), 'file')}, +{changes.added:,} −{changes.removed:,}"
 
 
-def publish_question(publication: Publication, warnings: tuple[str, ...]) -> Question:
+def publish_question(
+    publication: Publication,
+    warnings: tuple[str, ...],
+    revision: Revision | None,
+    images: tuple[tuple[str, str], ...],
+) -> Question:
     proposal, plan = publication.proposal, publication.proposal.plan
-    kinds = [action.kind for action in publication.actions]
     pull = next((action for action in publication.actions if isinstance(action, PullRequest)), None)
     if publication.pull:
         heading = f"Update pull request #{publication.pull.number}?"
     else:
         heading = f"Publish this as a {'draft ' if pull and pull.draft else ''}pull request?"
-    commits = f"{plan.old[:10]} → {plan.new[:10]}" if plan.old and plan.needs_push else plan.new[:10]
-    facts = [
-        ("Repository", plan.repo),
-        ("Branch", f"{plan.branch} → {plan.base}"),
-        ("Changes", totals(proposal.changes)),
-        (
-            "Commit",
-            commits + (f" ({count(len(proposal.commits), 'commit')})" if len(proposal.commits) > 1 else ""),
-        ),
-    ]
-    if publication.pull:
-        facts.append((PULL_REQUEST, publication.pull.url))
-    largest_first = sorted(proposal.changes.files, key=lambda file: -(file.added + file.removed))
-    exhibits = [
-        Exhibit("Files", "\n".join(map(_file_line, largest_first)) or "(none)", "files.txt", 1200),
-        Exhibit("Diff", proposal.diff.rstrip("\n") or "(no file changes)", f"{plan.new[:10]}.diff"),
-    ]
-    if pull:
-        text = f"{pull.title}\n\n{pull.body}"
-        exhibits.append(Exhibit("Pull request title and description", text, "description.md", 1400))
-    exhibits += [
-        Exhibit("Commit message", action.message.strip(), "message.txt", 800)
-        for action in publication.actions
-        if isinstance(action, Commit)
-    ]
-    choices = [("approve", "Approve")]
-    if "push" in kinds and pull:
-        choices.append(("approve_push", "Commit and push only" if "commit" in kinds else "Push only"))
-    if "commit" in kinds:
-        choices.append(("approve_commit", "Commit only"))
-    reasons = (*_cautions(publication), *warnings[:3])
+    files = review.riskiest_first(proposal.changes, publication.sensitive)
+    exhibits, attachments = [_file_list(files, proposal.changes)], []
+    if short := _short(proposal.diff):
+        exhibits.append(Exhibit("Diff", short, f"{plan.new[:10]}.diff"))
+    elif proposal.diff:
+        attachments.append((f"{plan.new[:10]}.diff", proposal.diff.rstrip("\n")))
+    why = clip(" ".join(publication.why.split()), WHY_CHARACTERS)
     return Question(
         "publish",
         heading,
         f"publish “{publication.title}” to {plan.repo}",
-        reasons,
-        tuple(facts),
+        (*_cautions(publication), *warnings[:3]),
+        _facts(publication, revision),
         tuple(exhibits),
-        tuple(choices),
+        _choices(publication),
+        about=publication.title + (why and f"\nThe model says: {why}"),
+        proof=publication.checks.for_card(),
+        documents=_documents(publication, files, revision),
+        attachments=tuple(attachments),
+        images=images,
+        authors=publication.authors,
+        revisable=True,
     )
+
+
+def _facts(publication: Publication, revision: Revision | None) -> tuple[tuple[str, str], ...]:
+    plan, number = publication.proposal.plan, len(publication.proposal.commits)
+    commits = f"{plan.old[:10]} → {plan.new[:10]}" if plan.old and plan.needs_push else plan.new[:10]
+    facts = [
+        ("Repository", plan.repo),
+        ("Branch", f"{plan.branch} → {plan.base}"),
+        ("Commit", commits + (f" ({count(number, 'commit')})" if number > 1 else "")),
+    ]
+    if publication.pull:
+        facts.append((PULL_REQUEST, publication.pull.url))
+    if revision:
+        changed = f"{totals(revision.changes)} ({review.few(revision.changes.paths)})"
+        facts.append(("Since the last card", changed if revision.changes else "no file has changed"))
+    return tuple(facts)
+
+
+def _file_list(files: list[FileChange], changes: Changes) -> Exhibit:
+    shown = files if len(files) <= FILES_SHOWN + 1 else files[:FILES_SHOWN]
+    lines = [review.file_line(file) for file in shown]
+    if rest := len(files) - len(shown):
+        lines.append(f"… and {rest:,} more, in Review diff")
+    order = ", riskiest first" if len(files) > 1 else ""
+    return Exhibit(totals(changes) + order, "\n".join(lines) or "(none)", "files.txt", 1200)
+
+
+def _short(diff: str) -> str:
+    """The diff, if it fits the card. The file list says all that the header of a lone file would."""
+    if len(diff) > 4 * DIFF_CHARACTERS:
+        return ""
+    if len(re.findall(r"^diff --git ", diff, re.M)) == 1 and "\n@@ " in diff:
+        diff = diff[diff.index("\n@@ ") + 1 :]
+    return diff.rstrip("\n") if diff.count("\n") <= DIFF_LINES and len(diff) <= DIFF_CHARACTERS else ""
+
+
+def _choices(publication: Publication) -> tuple[tuple[str, str], ...]:
+    kinds = [action.kind for action in publication.actions]
+    choices = [("approve", "Approve")]
+    if "push" in kinds and "pull_request" in kinds:
+        choices.append(("approve_push", "Commit and push only" if "commit" in kinds else "Push only"))
+    if "commit" in kinds:
+        choices.append(("approve_commit", "Commit only"))
+    return tuple(choices)
+
+
+def _documents(
+    publication: Publication, files: list[FileChange], revision: Revision | None
+) -> tuple[Document, ...]:
+    proposal = publication.proposal
+    texts: list[Section] = []
+    for action in publication.actions:
+        if isinstance(action, PullRequest):
+            texts.insert(0, ("Pull request title and description", f"{action.title}\n\n{action.body}"))
+        elif isinstance(action, Commit):
+            texts.append(("Commit message", action.message.strip()))
+    if publication.sensitive:
+        texts.append(
+            ("Sensitive paths", "\n".join(f"{p}: {why}" for p, why in publication.sensitive.items()))
+        )
+    texts.append((totals(proposal.changes), "\n".join(map(review.file_line, files)) or "(none)"))
+    whole = (*texts, *review.diff_sections(proposal.diff, proposal.changes, files))
+    documents = [Document("review_diff", "Review diff", whole)]
+    if revision and revision.changes:
+        order = review.riskiest_first(revision.changes, publication.sensitive)
+        sections = review.diff_sections(revision.diff, revision.changes, order)
+        documents.append(Document("review_update", "Since the last card", sections))
+    if results := publication.checks.results:
+        logs = tuple((f"Check: {each.outcome}", f"$ {each.command}\n{each.log}") for each in results)
+        documents.append(Document("check_log", "Check log", logs))
+    return tuple(documents)
 
 
 def _cautions(publication: Publication) -> list[str]:
@@ -70,27 +148,15 @@ def _cautions(publication: Publication) -> list[str]:
         f"Sensitive path, which always needs a click: {path}. {why}"
         for path, why in publication.sensitive.items()
     ]
-    if len(cautions) > _LISTED:
-        cautions[_LISTED:] = [f"And {count(len(cautions) - _LISTED, 'more sensitive path')}."]
+    if (more := len(cautions) - SENSITIVE_SHOWN) > 0:
+        cautions[SENSITIVE_SHOWN:] = [f"And {count(more, 'more sensitive path')}."]
+    cautions += review.warnings(proposal.changes, [result.command for result in publication.checks.results])
     if proposal.left_out:
-        cautions.append(f"Left out, because such files hold secrets: {_few(proposal.left_out)}.")
+        cautions.append(f"Left out, because such files hold secrets: {review.few(proposal.left_out)}.")
     if proposal.resolved:
-        cautions.append(f"The agent resolved merge conflicts in {_few(proposal.resolved)}.")
+        cautions.append(f"The agent resolved merge conflicts in {review.few(proposal.resolved)}.")
     if from_base := sum(commit.from_base for commit in proposal.commits):
         cautions.append(
             f"The diff includes {count(from_base, 'commit')} merged in from {proposal.plan.base}."
         )
     return cautions
-
-
-def _few(paths: tuple[str, ...]) -> str:
-    return ", ".join(paths[:_LISTED]) + (f" and {len(paths) - _LISTED} more" if len(paths) > _LISTED else "")
-
-
-def _file_line(file: FileChange) -> str:
-    notes = [] if file.status == "modified" else [str(file.status)]
-    if file.new_mode and file.new_mode != (file.old_mode or "100644"):
-        notes.append(_MODES.get(file.new_mode, file.new_mode))
-    name = f"{file.old_path} → {file.path}" if file.old_path else file.path
-    lines = "binary" if file.binary else f"+{file.added:,} −{file.removed:,}"
-    return name.replace("\n", "\\n") + f"  {lines}" + (f"  ({', '.join(notes)})" if notes else "")

@@ -14,6 +14,8 @@ from bot.errors import SaysoError
 from bot.store.permits import failed_publish
 from bot.store.tables import User, Wording
 from bot.tools.active import ActiveRun
+from bot.tools.publish.authors import authors_of
+from bot.tools.publish.proof import CheckReport
 from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.upstream import catch_up
@@ -33,6 +35,9 @@ class Publication:
     actions: tuple[Action, ...]
     pull: PullRequest | None
     sensitive: dict[str, str]
+    why: str
+    authors: tuple[str, ...]
+    checks: CheckReport
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,13 @@ class Publications:
             )
         await self._redo_refused_commits(active)
         link = self.chat.link(active.thread)
-        author, committer = await self._people(active, login)
+        authors = await authors_of(active)
+        author, committer = await self._person(active, active.run.requester, login), await self._committer()
+        trailers = [f"Requested-by: {author.name} (@{login})", f"Slack-Thread: {link}"]
+        for run in authors:
+            if run.login and run.requester != active.run.requester:
+                other = await self._person(active, run.requester, run.login)
+                trailers.append(f"Co-authored-by: {other.name} <{other.email}>")
         text = active.mask(wording.message.strip()) or title
         checkout, checkpoint, limits = (
             active.workspace.checkout(),
@@ -73,7 +84,7 @@ class Publications:
         )
         proposal = await checkout.propose(
             checkpoint,
-            message=f"{text}\n\nRequested-by: {author.name} (@{login})\nSlack-Thread: {link}\n",
+            message="\n".join([text, "", *trailers, ""]),
             author=author,
             committer=committer,
             leave_out=is_secret_file,
@@ -93,6 +104,7 @@ class Publications:
             )
         if plan.needs_push:
             await self._check_github_would_take(plan)
+        checks = CheckReport()
 
         intended: list[Action] = []
         if plan.needs_commit:
@@ -103,7 +115,9 @@ class Publications:
             template = "" if wording.body.strip() else await checkout.pull_request_template(checkpoint) or ""
             description = f"{wording.body.strip() or wording.summary.strip()}\n\n{template}".strip()
             credit = f"Requested by @{login} in [a Slack thread]({link})."
-            body = "\n\n---\n".join(filter(None, [active.mask(description), credit]))
+            body = "\n\n---\n".join(
+                filter(None, [active.mask(description), checks.for_pull_request(plan.new), credit])
+            )
             intended.append(
                 actions.PullRequest(
                     repo, plan.branch, plan.new, plan.base, title, body, active.repo_policy.draft
@@ -111,7 +125,9 @@ class Publications:
             )
         touched = proposal.own_paths if plan.needs_push else proposal.changes.paths
         reasons = await asyncio.to_thread(sensitive, touched, active.repo_policy.sensitive_paths)
-        return Publication(proposal, title, tuple(intended), upstream.pull, reasons)
+        why = active.mask(wording.body.strip() or wording.summary.strip() or wording.message.strip())
+        people = tuple(run.requester for run in authors)
+        return Publication(proposal, title, tuple(intended), upstream.pull, reasons, why, people, checks)
 
     async def _redo_refused_commits(self, active: ActiveRun) -> None:
         """GitHub would refuse a commit with a secret or no signature again, even under one that mends it."""
@@ -125,19 +141,20 @@ class Publications:
         if is_unpushed and (lineage.tree != lineage.baseline or self.settings.commit_signing_key):
             await active.workspace.move_to(await active.workspace.checkout().uncommit(state))
 
-    async def _people(self, active: ActiveRun, login: str) -> tuple[Person, Person]:
-        """The requester is the author, and the App, or the operator's signing account, the committer."""
-        settings = self.settings
-        domain = f"users.noreply.{urlsplit(settings.github_server_url).hostname}"
+    async def _person(self, active: ActiveRun, id: str, login: str) -> Person:
         async with active.claim.read() as session:
-            user = await session.get(User, active.run.requester)
+            user = await session.get(User, id)
         account = f"{user.github_id}+{login}" if user and user.github_login == login else login
-        name = " ".join(
-            (await self.chat.name(active.run.requester)).replace("<", " ").replace(">", " ").split()
-        )
+        name = " ".join((await self.chat.name(id)).replace("<", " ").replace(">", " ").split())
+        return Person(name or login, self._address(account))
+
+    async def _committer(self) -> Person:
+        """The App, or the operator's signing account."""
         app = (await self.github.identity()).login
-        committer = Person(settings.commit_name or app, settings.commit_email or f"{app}@{domain}")
-        return Person(name or login, f"{account}@{domain}"), committer
+        return Person(self.settings.commit_name or app, self.settings.commit_email or self._address(app))
+
+    def _address(self, account: str) -> str:
+        return f"{account}@users.noreply.{urlsplit(self.settings.github_server_url).hostname}"
 
     async def _check_github_would_take(self, plan: Plan) -> None:
         if plan.operation is Operation.PUSH_WORKFLOWS and not (

@@ -24,6 +24,7 @@ from bot.tools.call import Call, Proposal
 from bot.tools.kind import Arguments, Kind
 from bot.tools.publish.card import publish_question
 from bot.tools.publish.commit import MakeCommit
+from bot.tools.publish.earlier import screenshots, since_last_card
 from bot.tools.publish.preferences import preferred, preferred_kinds
 from bot.tools.publish.publication import Publication, Publications
 from bot.tools.publish.pull_request import OpenPullRequest, pull_requests
@@ -149,9 +150,11 @@ class Publish(Kind):
 
 
 async def _on_a_card(active: ActiveRun, publication: Publication) -> Proposal:
-    return await _proposal(
-        active, publication, publication.actions, publish_question(publication, active.workspace.warnings)
+    revision, images = await since_last_card(active, publication.proposal), await screenshots(active)
+    question = await asyncio.to_thread(
+        publish_question, publication, active.workspace.warnings, revision, images
     )
+    return await _proposal(active, publication, publication.actions, question)
 
 
 async def _proposal(
@@ -166,6 +169,10 @@ async def _proposal(
         "removed": proposed.changes.removed,
         "diff_sha256": (sha256 := hashlib.sha256(diff).hexdigest()),
         "diff": f"diff/{sha256}",
+        "tree": proposed.plan.tree,
+        "working_tree": (active.thread.lineage or {})["tree"],
+        "authors": list(publication.authors),
+        "checks": [result.for_receipt() for result in publication.checks.results],
     }
     async with active.change() as change:
         await blobs.put(change.session, change.thread.id, f"diff/{sha256}", diff)
