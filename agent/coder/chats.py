@@ -118,6 +118,15 @@ class Chat:
             ) from error
         return chat
 
+    async def cost(self) -> float | None:
+        """Dollars so far, with its subagents. None if Coder cannot say, or has no price for a request."""
+        try:
+            cost = await self.coder.get(f"{self._path}/cost")
+        except CoderError:
+            return None
+        known = cost.get("request_count") and not cost.get("unpriced_request_count")
+        return cost["total_cost_micros"] / 1e6 if known else None
+
     async def history(self) -> list[Json]:
         """Every message, oldest first."""
         messages: list[Json] = []

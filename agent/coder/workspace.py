@@ -6,12 +6,12 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from datetime import timedelta
-from typing import Any
+from typing import Any, Literal
 
 from agent.cancelling import run_to_completion
 from agent.coder.client import Coder
 from agent.coder.errors import BuildFailed, CoderError, WorkspaceError, WorkspaceTimeout
-from agent.coder.templates import Parameter, creation_fields
+from agent.coder.templates import Parameter, as_values, creation_fields
 from agent.errors import SandboxError
 
 REFERENCE = re.compile(
@@ -34,6 +34,9 @@ class Workspace:
         template: str | None = None,
         preset: str | None = None,
         parameters: Mapping[str, Parameter] | None = None,
+        template_version: str | None = None,
+        ephemeral_parameters: Mapping[str, Parameter] | None = None,
+        automatic_updates: Literal["always", "never"] | None = None,
         ttl: timedelta | None = None,
         owned: bool = False,
         on_progress: Callable[[str], None] | None = None,
@@ -52,6 +55,8 @@ class Workspace:
             raise WorkspaceError(f"`ttl` takes a timedelta, such as timedelta(hours=2), not {ttl!r}.")
         if ttl is not None and ttl < timedelta(minutes=1):
             raise WorkspaceError(f"A `ttl` of {ttl} is too short for Coder. Give a minute or more, or None.")
+        if automatic_updates not in (None, "always", "never"):
+            raise WorkspaceError(f"`automatic_updates` takes 'always' or 'never', not {automatic_updates!r}.")
         self.coder = coder or Coder()
         self.name: str = parts["name"]
         self.owner: str = parts["owner"] or "me"
@@ -59,6 +64,8 @@ class Workspace:
         self.id = self.agent_id = self.organization_id = ""  # known after `ensure`
         self._agent_name: str | None = parts["agent"]
         self._template, self._preset, self._parameters = template, preset, dict(parameters or {})
+        self._version, self._updates = template_version, automatic_updates
+        self._ephemeral = dict(ephemeral_parameters or {})
         self._ttl, self._timeout, self._on_progress = ttl, timeout, on_progress
         self._state = ""
         self._poll = FIRST_POLL
@@ -78,7 +85,7 @@ class Workspace:
             if build["status"] in ("failed", "canceled") and build["transition"] == "start":
                 await self._build("stop")  # clears away what the broken start left
             if build["status"] != "running":
-                await self._build("start")
+                await self._build("start", self._start_fields(found))
             while not await self._ready():
                 await self._pause()
 
@@ -119,7 +126,12 @@ class Workspace:
                 f"Coder has no workspace {self.owner}/{self.name} that this user can see. "
                 "Check the name, or give a `template` to make it from."
             )
-        fields = await creation_fields(self.coder, self._template, self._preset, self._parameters)
+        values = self._parameters | self._ephemeral
+        fields = await creation_fields(
+            self.coder, self.owner, self._template, self._version, self._preset, values
+        )
+        if self._updates:
+            fields["automatic_updates"] = self._updates
         if self._ttl is not None:
             fields["ttl_ms"] = self._ttl // timedelta(milliseconds=1)
         self._report(f"being made from the template {self._template}")
@@ -138,9 +150,19 @@ class Workspace:
         self.id, self.owned = made["id"], True
         return dict(made["latest_build"])
 
-    async def _build(self, transition: str) -> None:
+    def _start_fields(self, found: Mapping[str, Any]) -> dict[str, Any]:
+        """Coder leaves it to the client to move a workspace to the active version, and forgets ephemerals."""
+        fields: dict[str, Any] = (
+            {"rich_parameter_values": as_values(self._ephemeral)} if self._ephemeral else {}
+        )
+        if found.get("template_require_active_version") or found.get("automatic_updates") == "always":
+            fields["template_version_id"] = found["template_active_version_id"]
+        return fields
+
+    async def _build(self, transition: str, fields: Mapping[str, Any] | None = None) -> None:
+        body = {"transition": transition, **(fields or {})}
         try:
-            build = await self.coder.send("POST", f"/workspaces/{self.id}/builds", {"transition": transition})
+            build = await self.coder.send("POST", f"/workspaces/{self.id}/builds", body)
         except CoderError as error:
             found = await self._find() if error.status == 409 else None
             if not found or found["latest_build"]["transition"] != transition:

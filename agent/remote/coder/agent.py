@@ -5,6 +5,7 @@ import base64
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -128,15 +129,15 @@ class CoderAgent(BaseAgent):
             history, begin = ready
             transcript = Transcript(history, listener, {*self._tools, OUTPUT_TOOL})
             calls = Calls(self._tools, self._approve, decided, output, listener, stop)
+            cost_before = await self._cost_before(history, resuming=not prompt)
             opening = asyncio.create_task(self._open(begin, stop))
             try:
                 # We need the id of a turn that has begun, in order to stop it.
                 if not (chat := await run_to_completion(opening)):
                     return halted(given, len(given))
                 patience, reconnect_for = self._tool_patience, self._reconnect_for
-                return await ChatRun(
-                    chat, transcript, calls, wanted, deadline, patience, reconnect_for, stop
-                ).finish()
+                run = ChatRun(chat, transcript, calls, wanted, deadline, patience, reconnect_for, stop)
+                result = await run.finish()
             except (Unreachable, ChatError):
                 raise  # the turn is over, or out of reach, or someone else's
             except BaseException:
@@ -148,6 +149,15 @@ class CoderAgent(BaseAgent):
             finally:
                 stop.request()
                 await calls.ended()
+            if cost_before is None or (cost := await chat.cost()) is None:
+                return result
+            return replace(result, usage=replace(result.usage, cost_usd=max(cost - cost_before, 0.0)))
+
+    async def _cost_before(self, history: list[Json], *, resuming: bool) -> float | None:
+        """Coder gives only a chat's total, so the cost of a later turn that is resumed cannot be known."""
+        if not (self._chat and any(message["role"] == "assistant" for message in history)):
+            return 0.0
+        return None if resuming else await self._chat.cost()
 
     @asynccontextmanager
     async def _only_run(self) -> AsyncIterator[Stop]:

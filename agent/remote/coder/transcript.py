@@ -107,13 +107,12 @@ def _convert(wire: Json) -> list[Message]:
 
 def _usage(usage: Json) -> Usage:
     read, written = usage.get("cache_read_tokens") or 0, usage.get("cache_creation_tokens") or 0
-    micros = usage.get("total_cost_micros")
     return Usage(
         input_tokens=(usage.get("input_tokens") or 0) + read + written,  # Coder's count leaves the cache out
         output_tokens=usage.get("output_tokens") or 0,
         cache_read_tokens=read,
         cache_write_tokens=written,
-        cost_usd=None if micros is None else micros / 1e6,
+        cost_usd=None,  # Coder prices a chat, not a message
     )
 
 

@@ -4,12 +4,15 @@ import os
 import posixpath
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from datetime import timedelta
+from typing import Literal
 
 from agent.coder import Coder, CoderError, Workspace, WorkspaceError
 from agent.coder.templates import Parameter
 from agent.errors import SandboxError
 from agent.sandboxes.cloud_python import CloudPython
+from agent.sandboxes.coder.ports import forward_port
 from agent.sandboxes.coder.terminal import Terminal
 from agent.sandboxes.network_probe import NetworkProbe
 from agent.sandboxes.served import ServedSandbox
@@ -38,6 +41,9 @@ class CoderSandbox(ServedSandbox):
         template: str | None = None,
         preset: str | None = None,
         parameters: Mapping[str, Parameter] | None = None,
+        template_version: str | None = None,
+        ephemeral_parameters: Mapping[str, Parameter] | None = None,
+        automatic_updates: Literal["always", "never"] | None = None,
         ttl: timedelta | None = None,
         env: Mapping[str, str] | None = None,
         owned: bool = False,
@@ -53,6 +59,9 @@ class CoderSandbox(ServedSandbox):
             template=template,
             preset=preset,
             parameters=parameters,
+            template_version=template_version,
+            ephemeral_parameters=ephemeral_parameters,
+            automatic_updates=automatic_updates,
             ttl=ttl,
             owned=owned,
             on_progress=on_progress,
@@ -92,12 +101,16 @@ class CoderSandbox(ServedSandbox):
         await self.start()
         return await self._python.command(packages)
 
+    def forward_port(self, port: int, *, local_port: int = 0) -> AbstractAsyncContextManager[int]:
+        """Within the block, the port of 127.0.0.1 that it gives leads to `port` in the started workspace."""
+        return forward_port(self, port, local_port)
+
     async def _open(self) -> CommandClient:
         self._contained, self._python = False, CloudPython(self)
         await self.workspace.ensure()
         client = await self._connect()
         try:
-            await self._furnish(client)
+            await self._set_up_environment(client)
             proxied = any(name.lower() in PROXIES and value for name, value in client.env.items())
             self._contained = bool(self._probe and not proxied and await self._probe.blocked(client))
         except BaseException:
@@ -121,7 +134,7 @@ class CoderSandbox(ServedSandbox):
                 f"{error}\nThe template of the workspace {self.workspace.name} must provide python3 and bash."
             ) from None
 
-    async def _furnish(self, client: CommandClient) -> None:
+    async def _set_up_environment(self, client: CommandClient) -> None:
         self._home = client.env.get("HOME", client.workdir)
         inherited = {name: value for name, value in client.env.items() if name not in CREDENTIALS}
         client.env = extended(

@@ -36,6 +36,7 @@ class DaytonaSandbox(ServedSandbox):
     `instance`, an SDK sandbox or its id, is only borrowed: it is woken, but never stopped or deleted.
     `image` (a public image's name or a `daytona.Image`) wins over `snapshot`. `probe` lists, as
     "host:port,host:port", what must prove unreachable from inside before it counts as `contained`.
+    A stopped sandbox uses disk quota until it is archived, after `auto_archive_interval` minutes.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class DaytonaSandbox(ServedSandbox):
         block_network: bool = True,
         probe: str | None = None,
         start_timeout: float = 600,
+        auto_archive_interval: int = 60,
     ) -> None:
         super().__init__()
         if instance is not None and (name or snapshot or image or resources):
@@ -84,6 +86,7 @@ class DaytonaSandbox(ServedSandbox):
             labels=dict(labels or {}),
             block_network=block_network,
             start_timeout=start_timeout,
+            archive_after=auto_archive_interval,
         )
         self._probe = NetworkProbe(
             probe or os.environ.get(PROBE_VARIABLE, "").strip() or None, PROBE_VARIABLE

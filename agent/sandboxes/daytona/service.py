@@ -131,6 +131,7 @@ class Service:
             "language": settings.language,
             "labels": {**settings.labels, LABEL: OURS},
             "network_block_all": settings.block_network,
+            "auto_archive_interval": settings.archive_after,
         }
         if not settings.image:
             params = daytona.CreateSandboxFromSnapshotParams(snapshot=settings.snapshot, **shared)

@@ -23,6 +23,7 @@ class Settings:
     labels: Mapping[str, str]
     block_network: bool
     start_timeout: float
+    archive_after: int  # minutes
 
     @property
     def reference(self) -> str:

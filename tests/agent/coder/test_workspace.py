@@ -159,3 +159,43 @@ async def test_a_workspace_whose_making_was_cancelled_is_still_ours_to_delete(co
     await asyncio.wait([making])
     await workspace.delete()
     assert making.cancelled() and coder.workspaces.all[0].transitions == ["start", "delete"]
+
+
+@pytest.mark.parametrize(
+    ("required", "updates", "version"), [(False, None, "old"), (True, None, "new"), (False, "always", "new")]
+)
+async def test_a_start_moves_to_the_active_version_only_when_it_must(coder, required, updates, version):
+    template = Template(
+        "python", {"reset": "false"}, version="new", older_versions={"v1": "old"}, build_polls=0
+    )
+    coder.workspaces.templates = [template]
+    options = {
+        "template_version": "v1",
+        "automatic_updates": updates,
+        "ephemeral_parameters": {"reset": True},
+    }
+    await (workspace := Workspace(template="python", **options)).ensure()
+    [made] = coder.workspaces.all
+    assert (made.version, made.parameters) == ("old", {"reset": "true"})
+    template.requires_active_version = required
+    await workspace.stop()
+    await workspace.ensure()
+    assert (made.version, made.start_parameters) == (version, [{"name": "reset", "value": "true"}])
+    with pytest.raises(WorkspaceError, match="no version 'v9'"):
+        await Workspace(template="python", template_version="v9").ensure()
+
+
+async def test_a_dynamic_templates_parameters_depend_on_each_other(coder):
+    def parameters(given):
+        return {"gpu": "false"} | ({"gpu_model": None} if given.get("gpu") == "true" else {})
+
+    coder.workspaces.templates = [Template("python", dynamic=parameters, build_polls=0)]
+    for given, cause in [
+        ({"gpu_model": "small"}, "no parameter gpu_model"),
+        ({"gpu": True}, "needs a value for gpu_model"),
+        ({"gpu": True, "gpu_model": "invalid"}, "value of gpu_model: Value must be a valid option"),
+    ]:
+        with pytest.raises(WorkspaceError, match=cause):
+            await Workspace(template="python", parameters=given).ensure()
+    await Workspace(template="python", parameters={"gpu": True, "gpu_model": "small"}).ensure()
+    assert [made.parameters for made in coder.workspaces.all] == [{"gpu": "true", "gpu_model": "small"}]

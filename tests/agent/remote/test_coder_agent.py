@@ -51,7 +51,7 @@ async def test_a_turn_runs_in_the_workspace_with_our_tool_and_reports_each_event
         assert [event.call.name for event in events if isinstance(event, kind)] == ["execute", "notify"]
     result = events[-1].result
     assert (result.text, result.status, len(result.steps)) == ("All done.", "finished", 2)
-    assert result.usage == Usage(260, 10, 200, 40, None)
+    assert result.usage == Usage(260, 10, 200, 40, 0.02)
     settings = coder.chats.all[0].settings
     assert settings["system_prompt"] == "Be brief."
     assert settings["model_config_id"] == coder.chats.models[1]["id"]
@@ -66,7 +66,9 @@ async def test_prompts_continue_one_chat_and_a_new_chat_is_told_the_earlier_mess
     (chat,) = coder.chats.all
     assert "I am Sam" in chat.prompts[0] and chat.prompts[1] == "b"
     assert [message.text for message in second.messages][1:] == ["One.", "b", "Two."]
-    assert (len(second.steps), second.usage.output_tokens) == (1, 5)
+    assert (len(second.steps), second.usage.output_tokens, second.usage.cost_usd) == (1, 5, 0.01)
+    coder.chats.script, coder.chats.priced = [Step("Three.")], False
+    assert (await CoderAgent().generate("c")).usage.cost_usd is None
 
 
 async def test_a_refused_or_malformed_call_does_not_run_and_the_model_is_told(coder, notify, sent):

@@ -112,3 +112,20 @@ def test_a_malformed_probe_names_its_setting(coder, monkeypatch):
     monkeypatch.setenv("CODER_NETWORK_PROBE", "no port")
     with pytest.raises(SandboxError, match="CODER_NETWORK_PROBE"):
         CoderSandbox(template="python")
+
+
+async def test_a_forwarded_port_carries_any_bytes_both_ways_until_the_block_ends(sandbox):
+    reverse = (
+        "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); "
+        "c = s.accept()[0]; s.close(); c.sendall(c.makefile('rb').read()[::-1])"
+    )
+    server, sent = await sandbox.spawn(f'python3 -c "{reverse}"'), bytes(range(256)) * 1000
+    async with sandbox.forward_port(int(await server.read())) as port:
+        for expected in (sent[::-1], b""):  # the second time, nothing listens there
+            reader, writer = await asyncio.open_connection("127.0.0.1", port)
+            writer.write(expected[::-1])
+            writer.write_eof()
+            assert await reader.read() == expected
+            writer.close()
+    with pytest.raises(ConnectionRefusedError):
+        await asyncio.open_connection("127.0.0.1", port)

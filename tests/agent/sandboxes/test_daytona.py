@@ -65,6 +65,7 @@ async def test_a_name_lets_another_process_find_wake_and_destroy_it(daytona, mon
     asked = daytona.ledger[0].body
     assert (asked["target"], asked["snapshot"], asked["networkBlockAll"]) == ("eu", "sample-snapshot", True)
     assert "typescript" in asked["labels"].values()
+    assert asked["autoArchiveInterval"] == 60
 
 
 async def test_taking_over_a_running_sandbox_ends_what_its_last_user_left(daytona):

@@ -194,6 +194,7 @@ class Chats:
         self.tool_deadline = 300.0
         self.envelopes = False  # frames as older servers send them
         self.allow_custom_tools = True
+        self.priced = True
         self.models = [
             {"id": new_id(), "model": model, "display_name": name, "enabled": enabled}
             for model, name, enabled in (
@@ -211,6 +212,7 @@ class Chats:
             web.post("/api/v2/chats", self._create),
             web.post("/api/v2/chats/files", self._upload),
             web.get("/api/v2/chats/{id}", self._show),
+            web.get("/api/v2/chats/{id}/cost", self._cost),
             web.patch("/api/v2/chats/{id}", self._archive),
             web.get("/api/v2/chats/{id}/messages", self._messages),
             web.post("/api/v2/chats/{id}/messages", self._post),
@@ -266,6 +268,12 @@ class Chats:
 
     async def _show(self, request):
         return web.json_response(self._chat(request).json())
+
+    async def _cost(self, request):
+        """A cent for each reply."""
+        replies = sum(message["role"] == "assistant" for message in self._chat(request).messages)
+        counts = {"request_count": replies, "unpriced_request_count": 0 if self.priced else replies}
+        return web.json_response(counts | {"total_cost_micros": 10_000 * replies * self.priced})
 
     async def _archive(self, request):
         chat, body = self._chat(request), await fields(request, ("archived",))

@@ -34,7 +34,12 @@ class Template:
     files: dict = field(default_factory=dict)
     path: str = f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin"
     network: bool = True
-    version: str = field(default_factory=new_id)
+    version: str = field(default_factory=new_id)  # the active one
+    older_versions: dict = field(default_factory=dict)  # name -> id
+    requires_active_version: bool = False
+    dynamic: object = (
+        None  # from the values given so far to `parameters`; "invalid" is a value that it refuses
+    )
 
 
 @dataclass
@@ -68,6 +73,9 @@ class Workspace:
     parameters: dict = field(default_factory=dict)
     ttl_ms: int | None = None
     dormant: bool = False
+    version: str = ""
+    automatic_updates: str = "never"
+    start_parameters: list = field(default_factory=list)
     builds: list = field(default_factory=list)
     terminals: list = field(default_factory=list)
     id: str = field(default_factory=new_id)
@@ -128,6 +136,8 @@ class Workspaces:
             web.get("/api/v2/templates", self._templates),
             web.get("/api/v2/templateversions/{id}/presets", self._presets),
             web.get("/api/v2/templateversions/{id}/rich-parameters", self._parameters),
+            web.post("/api/v2/templateversions/{id}/dynamic-parameters/evaluate", self._evaluate),
+            web.get("/api/v2/templates/id-{template}/versions/{name}", self._named_version),
             web.get("/api/v2/users/{owner:me|sample}/workspace/{name}", self._show),
             web.post("/api/v2/users/{owner:me|sample}/workspaces", self._create),
             web.post("/api/v2/workspaces/{id}/builds", self._start_build),
@@ -148,6 +158,7 @@ class Workspaces:
     def add(self, name, template=None, transition="start", polls=0):
         """A workspace that was there before the test."""
         workspace = Workspace(name, template or self.templates[0], self.root / f"{name}-{len(self.all)}")
+        workspace.version = workspace.template.version
         workspace.home.mkdir(parents=True)
         for path, text in workspace.template.files.items():
             (workspace.home / path).write_text(text)
@@ -156,7 +167,24 @@ class Workspaces:
         return workspace
 
     def _version(self, id):
-        return found(next((template for template in self.templates if template.version == id), None))
+        return found(next((t for t in self.templates if id in (t.version, *t.older_versions.values())), None))
+
+    async def _named_version(self, request):
+        template = found(next((t for t in self.templates if t.name == request.match_info["template"]), None))
+        return web.json_response({"id": found(template.older_versions.get(request.match_info["name"]))})
+
+    async def _evaluate(self, request):
+        inputs = (await fields(request, optional=("id", "inputs", "owner_id")))["inputs"]
+        refused = [{"severity": "error", "summary": "Value must be a valid option", "detail": ""}]
+        parameters = [
+            {
+                "name": name,
+                "required": default is None,
+                "diagnostics": refused * (inputs.get(name) == "invalid"),
+            }
+            for name, default in self._version(request.match_info["id"]).dynamic(inputs).items()
+        ]
+        return web.json_response({"id": 0, "diagnostics": [], "parameters": parameters})
 
     async def _templates(self, request):
         query = re.fullmatch(r'(?:exact_name:"([^"]*)")?', request.query.get("q", ""))
@@ -164,7 +192,13 @@ class Workspaces:
             raise refusal(400, "Invalid template search query.")
         return web.json_response(
             [
-                {"name": t.name, "organization_name": "acme", "active_version_id": t.version}
+                {
+                    "id": f"id-{t.name}",
+                    "name": t.name,
+                    "organization_name": "acme",
+                    "active_version_id": t.version,
+                    "use_classic_parameter_flow": not t.dynamic,
+                }
                 for t in self.templates
                 if not query[1] or t.name == query[1].lower()
             ]
@@ -190,7 +224,7 @@ class Workspaces:
         )
 
     async def _create(self, request):
-        optional = ("rich_parameter_values", "template_version_preset_id", "ttl_ms")
+        optional = ("rich_parameter_values", "template_version_preset_id", "ttl_ms", "automatic_updates")
         body = await fields(request, ("name", "template_version_id"), optional)
         template = self._version(body["template_version_id"])
         if not re.fullmatch(r"[a-zA-Z0-9]+(-[a-zA-Z0-9]+)*", body["name"]) or len(body["name"]) > 32:
@@ -206,6 +240,8 @@ class Workspaces:
             raise refusal(400, "Unable to validate parameters.", **dict.fromkeys(wrong, "needs a string"))
         workspace = self.add(body["name"], template, polls=None)
         workspace.parameters, workspace.ttl_ms = values, body.get("ttl_ms")
+        workspace.version = body["template_version_id"]
+        workspace.automatic_updates = body.get("automatic_updates", "never")
         return web.json_response(_workspace_json(workspace), status=201)
 
     async def _show(self, request):
@@ -217,14 +253,18 @@ class Workspaces:
 
     async def _start_build(self, request):
         workspace = found(self.with_id(request.match_info["id"]))
-        transition = (await fields(request, ("transition",)))["transition"]
-        last = workspace.builds[-1]
+        body = await fields(request, ("transition",), ("template_version_id", "rich_parameter_values"))
+        transition, version = body["transition"], body.get("template_version_id", workspace.version)
+        last, template = workspace.builds[-1], workspace.template
+        if transition == "start" and template.requires_active_version and version != template.version:
+            raise refusal(403, "This template requires the active version.")
         if last.polls_left:
             raise refusal(409, "A workspace build is already active.")
         if transition == "start" and workspace.dormant:
             raise refusal(400, "A dormant workspace cannot be started.")
         if transition == "start" and last.transition == "start":
             raise refusal(400, "Stop the workspace before starting it again.")
+        workspace.version, workspace.start_parameters = version, body.get("rich_parameter_values", [])
         return web.json_response(_build_json(workspace, workspace.begin(transition)), status=201)
 
     async def _set_dormant(self, request):
@@ -245,7 +285,7 @@ def _build_json(workspace, build):
         "id": build.id,
         "status": build.status,
         "transition": build.transition,
-        "template_version_id": workspace.template.version,
+        "template_version_id": workspace.version,
         "job": job | ({"error": build.error} if build.status == "failed" else {}),
         "resources": [{"name": "volume"}, {"name": "container", "agents": workspace.agents}],
     }
@@ -255,6 +295,9 @@ def _workspace_json(workspace):
     return {
         "id": workspace.id,
         "name": workspace.name,
+        "automatic_updates": workspace.automatic_updates,
+        "template_active_version_id": workspace.template.version,
+        "template_require_active_version": workspace.template.requires_active_version,
         "dormant_at": "2026-01-01T00:00:00Z" if workspace.dormant else None,
         "latest_build": _build_json(workspace, workspace.builds[-1]),
     }
