@@ -40,6 +40,7 @@ from bot.store.threads import Threads
 from bot.telemetry import Telemetry
 from bot.tools.call import Call, Calls
 from bot.tools.registry import TOOLS
+from bot.tools.sources import Sources
 from bot.triggers.alerts import Alerts
 from bot.triggers.schedules import Scheduled
 from bot.triggers.watcher import Watcher
@@ -144,7 +145,7 @@ def _wire(wiring: Wiring, model: Model) -> Wiring:
     wiring.bind(LiveUpdates, build(ProgressUpdates))
     wiring.bind(Repositories, Repositories(settings.home / "git"))
     wiring.bind(Slots, Slots(lambda: policy.current.limits.max_concurrent_runs))
-    wiring.bind(Calls, partial(Call, build(Gate), build(Approvals), build(SlackChat)))
+    wiring.bind(Calls, partial(Call, build(Gate), build(Approvals), build(SlackChat), build(Sources)))
     wiring.bind(Toolkit, Toolkit([build(tool) for tool in TOOLS]))
     return wiring
 

@@ -16,6 +16,7 @@ class BaseAction:
     kind: str = field(default="", kw_only=True)
     noun: ClassVar[str]
     summary: ClassVar[str]
+    undone_by: ClassVar[str] = ""  # the tool that proposes its inverse, if it has one
 
     @classmethod
     def describe(cls, fields: Mapping[str, str]) -> str:
@@ -77,6 +78,7 @@ class Push(BaseAction):
     new: str
     kind: Literal["push"] = field(default="push", kw_only=True)
     noun, summary = "push", "Push {new:.7} to {branch}"
+    undone_by = "publish"
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class PullRequest(BaseAction):
     body: str
     draft: bool = False
     kind: Literal["pull_request"] = field(default="pull_request", kw_only=True)
-    noun = "pull request"
+    noun, undone_by = "pull request", "edit_pull_request"
 
     @classmethod
     def describe(cls, fields: Mapping[str, str]) -> str:
@@ -105,6 +107,7 @@ class Comment(BaseAction):
     reply_to: int | None = None
     kind: Literal["comment"] = field(default="comment", kw_only=True)
     noun, summary = "comment", "Comment on #{number}: {body}"
+    undone_by = "delete_comment"
 
 
 @dataclass(frozen=True)
@@ -150,16 +153,38 @@ class Review(BaseAction):
 
 @dataclass(frozen=True)
 class PullRequestEdit(BaseAction):
-    """One call to GitHub: `change` becomes `value`, or, for labels and reviewers, gains or loses it."""
+    """One call to GitHub. `before` is the title or description that `value` replaces."""
 
     repo: str
     number: int
     change: Literal[
-        "title", "body", "state", "draft", "add_labels", "remove_label", "add_reviewers", "remove_reviewers"
+        "title", "body", "state", "draft", "add_label", "remove_label", "add_reviewer", "remove_reviewer"
     ]
-    value: str | bool | tuple[str, ...]
+    value: str | bool
+    before: str | None = None
     kind: Literal["pull_request_edit"] = field(default="pull_request_edit", kw_only=True)
-    noun, summary = "pull request edit", "Edit #{number}, {change}: {value}"
+    noun, undone_by = "edit", "edit_pull_request"
+
+    @property
+    def words(self) -> str:
+        return self._words(self.change, str(self.value))
+
+    @classmethod
+    def describe(cls, fields: Mapping[str, str]) -> str:
+        return f"{cls._words(fields['change'], fields['value'])} on pull request #{fields['number']}"
+
+    @staticmethod
+    def _words(change: str, value: str) -> str:
+        return {
+            "title": f"Set the title “{value}”",
+            "body": "Replace the description",
+            "state": f"Set the state to {value}",
+            "draft": "Set to draft" if value == "True" else "Set to ready for review",
+            "add_label": f"Add the label “{value}”",
+            "remove_label": f"Remove the label “{value}”",
+            "add_reviewer": f"Request a review from {value}",
+            "remove_reviewer": f"Withdraw the request for a review from {value}",
+        }.get(change, "Make a change")
 
 
 @dataclass(frozen=True)
@@ -170,6 +195,7 @@ class Issue(BaseAction):
     labels: tuple[str, ...] = ()
     kind: Literal["issue"] = field(default="issue", kw_only=True)
     noun, summary = "issue", "Open an issue: {title}"
+    undone_by = "close_issue"
 
 
 @dataclass(frozen=True)

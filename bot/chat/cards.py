@@ -18,6 +18,7 @@ PASSAGE_LIMIT = 2400
 PASSAGE_LINES = 60
 PULL_REQUEST = "Pull request"  # the label of the one fact that is shown as a link; its value is the address
 APPROVE = (("approve", "Approve"),)
+SEPARATE = "approve_separate"
 REQUEST_CHANGES = "request_changes"
 QUESTION = "question"  # the kind of card that has answers, and no actions
 ANSWERS = tuple(f"answer_{number}" for number in range(5))
@@ -160,10 +161,15 @@ class CardMessage:
     closed_because: str | None
     head: str | None
     kind: str = ""
+    can_undo: bool = False
 
     @classmethod
     def of(cls, card: Card, permits: Sequence[Permit]) -> Self:
-        view, actions = load_view(card.view), tuple(map(CardAction.of, permits))
+        if card.choice == SEPARATE:
+            chosen = [permit for permit in permits if permit.state != "withheld"]
+        else:
+            chosen = [permit for permit in permits if not permit.alternative]
+        view, actions = load_view(card.view), tuple(map(CardAction.of, chosen))
         return cls(
             card.id,
             view,
@@ -174,7 +180,14 @@ class CardMessage:
             card.closed_because,
             card.head,
             card.kind,
+            bool(undoing_tool(permits)),
         )
+
+
+def undoing_tool(permits: Sequence[Permit]) -> str:
+    """Empty if nothing that was done has an inverse. Closing a new pull request undoes its push too."""
+    done = sorted((p for p in permits if p.state == "succeeded"), key=lambda p: p.kind != "pull_request")
+    return next(filter(None, (action_types()[permit.kind].undone_by for permit in done)), "")
 
 
 _ADAPTER = TypeAdapter(CardView)

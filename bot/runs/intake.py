@@ -15,6 +15,7 @@ from bot.chat.quoting import notice, quote_context, without_tags
 from bot.chat.requests import Request
 from bot.chat.service import Chat, SlackError
 from bot.errors import SaysoError
+from bot.runs.links import Links
 from bot.store import blobs, mail
 from bot.store.tables import InboxItem, Json
 from bot.tools.active import ActiveRun
@@ -45,6 +46,7 @@ class Intake:
     active: ActiveRun
     chat: Chat
     model: Model
+    links: Links
 
     async def hear(self, items: Sequence[InboxItem]) -> None:
         """Adds them to the conversation and marks them heard, in one transaction."""
@@ -55,13 +57,16 @@ class Intake:
             history, gap = [], f"{UNREADABLE} {error}"
         transcript = await self.chat.transcript([*map(Request.of, items)], history)
         files = await self._fetch(transcript.files)
+        linked = await self.links.read(active, [*map(Request.of, items)])
         author = html.escape(await self.chat.name(active.run.requester))
         requests = [
             f'<request from="{author}">{text or "(no text)"}</request>' for text in transcript.requests
         ]
         context = quote_context(transcript.context, min(MAX_CONTEXT_CHARS, self.model.context_window))
         listing = "\n".join(["Files from the thread:", *files.lines]) if files.lines else ""
-        text = "\n\n".join(filter(None, [gap and notice(gap), context, *requests, without_tags(listing)]))
+        text = "\n\n".join(
+            filter(None, [gap and notice(gap), context, linked.text, *requests, without_tags(listing)])
+        )
         async with active.change() as change:
             for item in items:
                 (await change.session.get_one(InboxItem, item.id)).state = "heard"
@@ -70,7 +75,7 @@ class Intake:
             for problem in filter(None, [gap, *files.problems]):
                 active.outbox.say(change, f":warning: {escape(problem)}")
             active.run.heard = True
-            active.conversation.append(UserMessage(text, tuple(files.images)))
+            active.conversation.append(UserMessage(text, (*files.images, *linked.images)))
 
     async def _from_slack(self, read: Callable[[], Awaitable[T]]) -> T:
         async def unless_stopped() -> T:

@@ -20,6 +20,7 @@ from bot.runs.ending import CARRY_ON, Ending, halted
 from bot.runs.errand import run_tool_directly
 from bot.runs.intake import Intake
 from bot.runs.limits import over_limit
+from bot.runs.links import Links
 from bot.runs.model import RunModel
 from bot.runs.start import INSTRUCTIONS_BLOB
 from bot.runs.toolkit import Toolkit
@@ -43,6 +44,7 @@ class Turns:
     calls: Calls
     chat: Chat
     telemetry: Telemetry
+    links: Links
 
     async def take(self, active: ActiveRun) -> Ending | None:
         """Takes a run as far as it can go: to its ending, or to a card, and then it gives None."""
@@ -55,7 +57,7 @@ class Turns:
             instructions = await blobs.get(session, active.thread.id, INSTRUCTIONS_BLOB) or b""
         model = RunModel(self.model, active, self.telemetry)
         runnable = {name: _LoopTool(tool, self.telemetry) for name, tool in tools.items()}
-        turn = BotTurn(active, model, runnable, self.calls, Intake(active, self.chat, model))
+        turn = BotTurn(active, model, runnable, self.calls, Intake(active, self.chat, model, self.links))
         if problems and not active.run.heard:
             await active.say(f":warning: {escape(' '.join(problems))}")
         await turn.begin()

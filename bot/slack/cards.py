@@ -68,7 +68,7 @@ def _fact(label: str, value: str) -> str:
 
 
 def _choices(card: CardMessage) -> list[Block]:
-    view, asked_for = card.view, ", ".join(action.noun for action in card.actions)
+    view, asked_for = card.view, ", ".join(dict.fromkeys(action.noun for action in card.actions))
     lines = [
         f"*Approving allows:* {asked_for}",
         view.who_can_approve(card.voters),

@@ -5,6 +5,8 @@ from sqlalchemy import ColumnElement, delete, func, insert, select
 from bot.store.database import Session
 from bot.store.tables import Blob
 
+INSTRUCTIONS = "instructions"  # the system prompt of the run that is under way
+
 
 async def put(session: Session, thread_id: str, name: str, data: bytes) -> None:
     await session.execute(delete(Blob).filter_by(thread_id=thread_id, name=name))

@@ -3,7 +3,7 @@
 from sqlalchemy import ColumnElement, select
 
 from bot.store.database import Session
-from bot.store.tables import Permit, Thread
+from bot.store.tables import Permit, Run, Thread
 
 NEXT_COMMAND = "next"  # the call of a network permit that waits for the next command
 
@@ -52,6 +52,13 @@ async def failed_publish(session: Session, thread: Thread, run_id: str | None = 
     permits = list(await session.scalars(tried.order_by(Permit.created_at.desc()).limit(3)))
     failed = [permit for permit in permits if permit.call == permits[0].call and permit.state != "succeeded"]
     return min(failed, key=lambda permit: permit.position, default=None)
+
+
+async def has_undone(session: Session, card_id: str) -> bool:
+    """Whether a run that was to undo the card has done all of its actions."""
+    undoing = select(Run.id).filter_by(undoes=card_id)
+    tried = await _where(session, Permit.run_id.in_(undoing), Permit.kind != "upload")
+    return bool({permit.run_id for permit in tried} - {p.run_id for p in tried if p.state != "succeeded"})
 
 
 async def _where(session: Session, *conditions: ColumnElement[bool]) -> list[Permit]:

@@ -30,6 +30,7 @@ EndStatus = Literal["succeeded", "failed", "stopped", "expired", "capped", "refu
 DecisionStatus = Literal["approved", "denied", "expired", "superseded"]
 CardState = Literal["draft", "pending", "approved", "denied", "expired", "superseded"]
 PermitState = Literal["proposed", "authorised", "started", "succeeded", "failed", "unknown", "withheld"]
+SourceKind = Literal["team", "outside", "private"]
 WorkspaceState = Literal["absent", "starting", "ready", "saving", "asleep"]
 
 _SERIAL = BigInteger().with_variant(Integer, "sqlite")
@@ -63,6 +64,7 @@ class Thread(Base, kw_only=True):
     repo: Mapped[str | None] = mapped_column(default=None)
     repo_id: Mapped[int | None] = mapped_column(BigInteger, default=None)  # GitHub's; a rename keeps it
     lineage: Mapped[Json | None] = mapped_column(default=None)
+    fixes: Mapped[int | None] = mapped_column(default=None)  # the issue that its next pull request closes
     read_to: Mapped[str] = mapped_column(default="0")  # the last Slack message that the model has seen
     history_from: Mapped[int] = mapped_column(default=0)  # messages before this one were compacted
     notes: Mapped[list[str]] = mapped_column(default_factory=list)  # for the model, at its next step
@@ -125,6 +127,7 @@ class Run(Base, kw_only=True):
     thread_id: Mapped[str] = mapped_column(index=True)
     requester: Mapped[str]
     purpose: Mapped[str] = mapped_column(default="task")  # or the one tool that it runs, with no model
+    undoes: Mapped[str | None] = mapped_column(default=None)  # the card whose inverse that tool proposes
     origin: Mapped[Origin] = mapped_column(default="mention")
     state: Mapped[RunState] = mapped_column(default="queued", index=True)
     login: Mapped[str | None] = mapped_column(default=None)
@@ -194,6 +197,7 @@ class Permit(Base, kw_only=True):
     call: Mapped[str]
     position: Mapped[int] = mapped_column(default=0)
     card_id: Mapped[str | None] = mapped_column(default=None, index=True)
+    alternative: Mapped[bool] = mapped_column(default=False)  # only `approve_separate` allows it
     kind: Mapped[str]
     action: Mapped[Json]
     digest: Mapped[str]
@@ -253,6 +257,18 @@ class Blob(Base, kw_only=True):
     thread_id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     data: Mapped[bytes]
+
+
+class Source(Base, kw_only=True):
+    """Text that a thread has read: by the team, by someone outside it, or in another, private repository."""
+
+    __tablename__ = "sources"
+
+    thread_id: Mapped[str] = mapped_column(primary_key=True)
+    kind: Mapped[SourceKind] = mapped_column(primary_key=True)
+    place: Mapped[str] = mapped_column(primary_key=True)
+    author: Mapped[str] = mapped_column(primary_key=True)
+    read_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
 class SharedPage(Base, kw_only=True):

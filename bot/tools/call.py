@@ -18,6 +18,7 @@ from bot.store import blobs, cards, mail, permits, runs, workspaces
 from bot.store.tables import Card, CardState, Json, Permit
 from bot.store.threads import Change
 from bot.tools.active import ActiveRun
+from bot.tools.sources import Sources
 from bot.tools.upload import SendFile, upload_action
 from policies.actions import BaseAction
 
@@ -33,12 +34,14 @@ class Proposal:
     """`authority` is a card to raise, or the policy, grant or preference that already allows the actions.
 
     `needs` are the bytes that performing them takes, so that any worker can. `shown` goes into the receipts.
+    `alternative` are the actions that the card's `approve_separate` allows in place of a push.
     """
 
     actions: tuple[BaseAction, ...]
     authority: Question | Json
     needs: Mapping[str, bytes] = field(default_factory=dict)
     shown: Json = field(default_factory=dict)
+    alternative: tuple[BaseAction, ...] = ()
 
 
 @dataclass
@@ -48,6 +51,7 @@ class Call:
     gate: Gate
     approvals: Approvals
     chat: Chat
+    sources: Sources
     active: ActiveRun
     name: str | int
     approved: list[Permit] = field(default_factory=list)
@@ -151,6 +155,7 @@ class Call:
         run, shown, files, card = active.run, proposal.shown, dict[str, bytes](), None
         stored = {f"{NEEDS}{self.key}{name}": data for name, data in proposal.needs.items()}
         if isinstance(authority, Question):
+            authority = await self.sources.named_on(authority, active, proposal.actions)
             rule = rule_for(active.repo_policy, authority.kind)
             view, files = await asyncio.to_thread(lay_out, authority, active.mask, run.requester, rule)
             card = Card(
@@ -166,9 +171,10 @@ class Call:
                     documents.pack, document, lambda text: visible(active.mask(text))
                 )
                 stored[documents.blob_name(card.id, document.button)] = packed
-        proposed = [
-            new_permit(run, self.key, action, n, shown or None) for n, action in enumerate(proposal.actions)
-        ]
+        actions = (*proposal.actions, *proposal.alternative)
+        proposed = [new_permit(run, self.key, action, n, shown or None) for n, action in enumerate(actions)]
+        for permit in proposed[len(proposal.actions) :]:
+            permit.alternative = True
         async with active.change() as change:
             active.run.started_call = self.key
             change.session.add_all([card] if card else [])

@@ -1,98 +1,181 @@
-"""`comment`: commenting on the thread's pull request. Its receipt's id is hidden in it."""
+"""`comment`, and deleting the comment again to undo that. Its receipt's id is hidden in it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated
 
-import github_ops
 from agent.errors import ToolError
-from bot.chat.access import Access
 from bot.chat.cards import PULL_REQUEST, Exhibit, Question
 from bot.gate.mutation import Evidence
 from bot.receipts import Receipt
-from bot.receipts.github_record import Period, Write
+from bot.receipts.github_record import Period, Write, marked_write, subjects
+from bot.store.tables import Permit
+from bot.tools.active import ActiveRun
 from bot.tools.call import Call, Proposal
 from bot.tools.feedback import thread_pull_request
 from bot.tools.kind import GitHubKind
-from github_ops import NotFound, Operation, Reads, Token, writes
-from policies.actions import Comment
+from bot.tools.permission import Permission
+from github_ops import Issue, NotFound, Operation, PullRequest, Reads, Refused, Token, writes
+from github_ops.issues import Issues
+from policies.actions import Comment, CommentDeletion
 
 MAX_BODY = 60_000  # GitHub takes 65,536 characters
-OTHER_PULL_REQUESTS = 100  # each costs two requests from a rate limit that the running bot shares
+_ON_ISSUE = {"on_issue": True}  # which takes another permission than a pull request does
 
 
 @dataclass
 class PostComment(GitHubKind[Comment]):
     name, action_type, operation = "comment", Comment, Operation.COMMENT
     reads: Reads
-    people: Access
+    issues: Issues
+    permission: Permission
 
     async def propose(
         self,
         call: Call,
         body: Annotated[str, "Markdown."],
         reply_to: Annotated[int | None, "A reply_to from pr_feedback, to answer a comment on a line."] = None,
+        number: Annotated[int | None, "Another issue or pull request of this repository."] = None,
     ) -> Proposal:
         """Ask to post a comment on this thread's pull request."""
-        if not body.strip() or len(body) > MAX_BODY:
-            raise ToolError(f"A comment needs between 1 and {MAX_BODY:,} characters.")
-        repo, pull = await thread_pull_request(call.active, self.reads)
-        await self.people.require(call.active.run.requester, repo, "write")
-        action = Comment(repo, pull.number, call.active.mask(body), reply_to)
+        active, body = call.active, checked_body(call.active, body)
+        repo = (await self.permission.to_read(active, None)).name
+        subject = (
+            await self.issues.get(repo, number)
+            if number
+            else (await thread_pull_request(active, self.reads))[1]
+        )
+        on_issue = isinstance(subject, Issue)
+        if on_issue and reply_to:
+            raise ToolError(f"#{number} is an issue, and has no comments on lines. Leave `reply_to` out.")
+        repo = await self.permission.to_write(active, Operation.WRITE_ISSUE if on_issue else self.operation)
+        refuse_if_locked(repo, subject)
+        place = ("Issue", f"#{subject.number}: {subject.title}") if on_issue else (PULL_REQUEST, subject.url)
         answers = (("In reply to", f"comment {reply_to}"),) if reply_to else ()
         question = Question(
             "comment",
             "Post this comment on GitHub?",
-            f"comment on {repo}#{pull.number}",
-            facts=(("Repository", repo), (PULL_REQUEST, pull.url), *answers),
-            exhibits=(Exhibit("Comment", action.body, "comment.md"),),
+            f"comment on {repo}#{subject.number}",
+            facts=(("Repository", repo), place, *answers),
+            exhibits=(Exhibit("Comment", body, "comment.md"),),
         )
-        return Proposal((action,), question)
+        return Proposal(
+            (Comment(repo, subject.number, body, reply_to),), question, shown=_ON_ISSUE if on_issue else {}
+        )
+
+    def operation_for(self, permit: Permit) -> Operation:
+        return _operation(permit)
 
     async def apply(self, action: Comment, token: Token, receipt: str) -> Evidence:
         posted = await writes.comment(
             token, number=action.number, body=action.body, marker=receipt, reply_to=action.reply_to
         )
-        return _evidence(posted)
+        return {"id": posted.id, "url": posted.url}
 
     async def find(self, action: Comment, receipt: str) -> Evidence | None:
-        found = await self.reads.find_comment(action.repo, action.number, receipt)
-        return _evidence(found) if found else None
+        found = await self.issues.find_own_comment(action.repo, action.number, receipt)
+        return {"id": found.id, "url": found.url} if found else None
 
     def report(self, action: Comment, evidence: Evidence) -> str:
         return f"Posted: {evidence['url']}"
 
     @staticmethod
     async def writes(period: Period) -> list[Write]:
-        """On the App's pull requests, on those that receipts name, and on the latest others."""
-        numbers = {receipt.action["number"] for receipt in period.receipts if "number" in receipt.action}
-        numbers |= {pull.number for pull in await period.reads.own_pull_requests(period.repo)}
+        """A review's comments count as the review. A comment that a receipt deleted needs no trace."""
         found = []
-        async with period.github.token(period.repo, Operation.READ_PULL_REQUESTS) as token:
-            api, root = token.api, f"/repos/{period.repo}"
-            recent = await api.get(
-                f"{root}/pulls",
-                token,
-                state="all",
-                sort="updated",
-                direction="desc",
-                per_page=OTHER_PULL_REQUESTS,
-            )
-            for number in sorted(numbers | {pull["number"] for pull in recent}):
-                with suppress(NotFound):  # a receipt that names it is then reported
-                    talk = api.pages(f"{root}/issues/{number:d}/comments", token)
-                    found += [github_ops.Comment.parse("conversation", number, item) async for item in talk]
-                    lines = api.pages(f"{root}/pulls/{number:d}/comments", token)
-                    found += [github_ops.Comment.parse("line", number, item) async for item in lines]
-        return [_write(comment) for comment in found if comment.author == period.login]
+        for subject in await subjects(period):
+            own = [
+                c
+                for c in await Issues(period.github).discussion(period.repo, subject)
+                if c.author == period.login
+            ]
+            reviews = {each.id for each in own if each.kind == "review"}
+            found += [
+                marked_write("comment", c) for c in own if c.kind != "review" and c.review not in reviews
+            ]
+        deleted = {receipt.action["id"] for receipt in period.all_receipts.get(CommentDeletion.kind, ())}
+        gone = deleted - {write.evidence["id"] for write in found}
+        return found + [
+            _as_claimed(each, each.evidence) for each in period.receipts if each.evidence.get("id") in gone
+        ]
 
 
-def _evidence(comment: github_ops.Comment) -> Evidence:
-    return {"id": comment.id, "url": comment.url}
+@dataclass
+class DeleteComment(GitHubKind[CommentDeletion]):
+    name, action_type, operation = "delete_comment", CommentDeletion, Operation.COMMENT
+    offered = False
+    issues: Issues
+    permission: Permission
+
+    async def propose_undo(self, call: Call, done: list[Permit]) -> Proposal | str:
+        return await self.propose(call, done[0])
+
+    async def propose(self, call: Call, posted: Permit) -> Proposal | str:
+        repo, number = (
+            await self.permission.to_write(call.active, _operation(posted)),
+            posted.action["number"],
+        )
+        own = await self.issues.own_comments(repo, number)
+        if not (comment := next((each for each in own if each.id == posted.evidence["id"]), None)):
+            return "That comment has been deleted already."
+        question = Question(
+            "comment_deletion",
+            "Delete this comment from GitHub?",
+            f"delete a comment on {repo}#{number}",
+            ("People who were notified of it still have its text.",),
+            (("Repository", repo), ("On", f"#{number}")),
+            (Exhibit("Comment", posted.action["body"], "comment.md"),),
+        )
+        action = CommentDeletion(repo, number, comment.id, comment.kind == "line")
+        return Proposal((action,), question, shown=_ON_ISSUE if _operation(posted) != self.operation else {})
+
+    def operation_for(self, permit: Permit) -> Operation:
+        return _operation(permit)
+
+    async def apply(self, action: CommentDeletion, token: Token, receipt: str) -> Evidence:
+        await writes.delete_comment(token, id=action.id, on_line=action.on_line)
+        return {"id": action.id}
+
+    async def find(self, action: CommentDeletion, receipt: str) -> Evidence | None:
+        is_there = await _is_there(self.issues, action.repo, action.number, action.id)
+        return None if is_there else {"id": action.id}
+
+    def report(self, action: CommentDeletion, evidence: Evidence) -> str:
+        return f"Deleted the comment on #{action.number}."
+
+    @staticmethod
+    async def writes(period: Period) -> list[Write]:
+        """GitHub keeps no record of one. With no receipt, it shows as a comment's receipt with no write."""
+        issues = Issues(period.github)
+        return [
+            _as_claimed(each, {"id": each.action["id"]})
+            for each in period.receipts
+            if not await _is_there(issues, period.repo, each.action["number"], each.action["id"])
+        ]
 
 
-def _write(comment: github_ops.Comment) -> Write:
-    def carries_its_id(receipt: Receipt) -> bool:
-        return (comment.marker or "").endswith(receipt.id)
+def checked_body(active: ActiveRun, body: str) -> str:
+    if not body.strip() or len(body) > MAX_BODY:
+        raise ToolError(f"A comment needs between 1 and {MAX_BODY:,} characters.")
+    return active.mask(body)
 
-    return Write(comment.created_at, f"comment {comment.url}", _evidence(comment), "id", carries_its_id)
+
+def refuse_if_locked(repo: str, subject: Issue | PullRequest) -> None:
+    if subject.locked:
+        raise Refused(
+            f"{repo}#{subject.number} is locked, so I cannot write there. A maintainer can unlock it."
+        )
+
+
+def _operation(permit: Permit) -> Operation:
+    return Operation.WRITE_ISSUE if (permit.shown or {}).get("on_issue") else Operation.COMMENT
+
+
+async def _is_there(issues: Issues, repo: str, number: int, id: int) -> bool:
+    try:
+        return any(comment.id == id for comment in await issues.own_comments(repo, number))
+    except NotFound:
+        return False
+
+
+def _as_claimed(receipt: Receipt, evidence: Evidence) -> Write:
+    return Write(None, receipt.summary, evidence, "id", lambda other: other.id == receipt.id)

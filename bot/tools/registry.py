@@ -3,11 +3,18 @@
 from bot.receipts.github_record import Audited
 from bot.tools.ask import Ask
 from bot.tools.attach import Attach
-from bot.tools.comment import PostComment
+from bot.tools.comment import DeleteComment, PostComment
+from bot.tools.create_issue import CloseIssue, CreateIssue
+from bot.tools.edit_pull_request import EditPullRequest
 from bot.tools.feedback import CiLogs, PrFeedback
+from bot.tools.fetch_url import FetchUrl
 from bot.tools.kind import Tool
 from bot.tools.network import RequestNetwork
 from bot.tools.publish import Publish
+from bot.tools.read_issue import ReadIssue
+from bot.tools.read_repository import ReadRepository
+from bot.tools.rerun_checks import RerunChecks
+from bot.tools.review import PostReview
 from bot.tools.share import ShareThread
 from bot.tools.sync import Sync
 
@@ -21,6 +28,15 @@ TOOLS: list[type[Tool]] = [
     PrFeedback,
     CiLogs,
     PostComment,
+    ReadIssue,
+    ReadRepository,
+    FetchUrl,
+    PostReview,
+    EditPullRequest,
+    CreateIssue,
+    RerunChecks,
+    DeleteComment,
+    CloseIssue,
 ]
 
 

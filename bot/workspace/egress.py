@@ -33,9 +33,9 @@ class Egress:
         self._blocked: dict[str, str] = {}
         local = [int(entry.removeprefix(LOOPBACK)) for entry in allowed() if entry.startswith(LOOPBACK)]
         self.proxy = EgressProxy(
-            self._allows,
-            allow_private=self._operator_listed,
-            on_attempt=self._note,
+            self.allows,
+            allow_private=self.operator_listed,
+            on_attempt=self.note,
             local_ports=local,
             relay=RegistryRelay(lambda: [*self._registries(), *self._also_relayed], authority),
         )
@@ -43,7 +43,7 @@ class Egress:
     @contextmanager
     def relaying(self, registries: Sequence[Registry]) -> Iterator[None]:
         """Lets packages be downloaded from these too. Nothing can be sent to them."""
-        self._also_relayed = [each for each in registries if not self._allows(*each.address)]
+        self._also_relayed = [each for each in registries if not self.allows(*each.address)]
         try:
             yield
         finally:
@@ -71,15 +71,15 @@ class Egress:
         blocked, self._blocked = self._blocked, {}
         return blocked
 
-    def _allows(self, host: str, port: int) -> bool:
+    def allows(self, host: str, port: int) -> bool:
         opened = [entry for opening in self._openings for entry in opening.hosts]
         return host_matches([*self._allowed(), *opened], host, port)
 
-    def _operator_listed(self, address: str, port: int) -> bool:
+    def operator_listed(self, address: str, port: int) -> bool:
         opened = [entry for opening in self._openings if opening.by_operator for entry in opening.hosts]
         return host_matches([*self._allowed(), *opened], address, port)
 
-    def _note(self, attempt: Attempt) -> None:
+    def note(self, attempt: Attempt) -> None:
         target = f"{attempt.host}:{attempt.port}"
         if attempt.allowed:
             for opening in self._openings:

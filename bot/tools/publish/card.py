@@ -6,12 +6,13 @@ All but the title and the description is computed from the objects that would be
 import re
 from dataclasses import dataclass
 
-from bot.chat.cards import PULL_REQUEST, Exhibit, Question
+from bot.chat.cards import PULL_REQUEST, SEPARATE, Exhibit, Question
 from bot.chat.documents import Document, Section
 from bot.chat.markup import clip
 from bot.chat.wording import count
 from bot.tools.publish import review
 from bot.tools.publish.publication import Publication
+from bot.tools.publish.route import CLOSES
 from github_ops import Changes, FileChange
 from policies.actions import Commit, PullRequest
 
@@ -42,7 +43,11 @@ def publish_question(
 ) -> Question:
     proposal, plan = publication.proposal, publication.proposal.plan
     pull = next((action for action in publication.actions if isinstance(action, PullRequest)), None)
-    if publication.pull:
+    if plan.theirs:
+        heading = f"Add {'a revert' if plan.reverts else 'this'} to {plan.theirs.owner}'s branch?"
+    elif plan.reverts:
+        heading = "Push this revert?"
+    elif publication.pull:
         heading = f"Update pull request #{publication.pull.number}?"
     else:
         heading = f"Publish this as a {'draft ' if pull and pull.draft else ''}pull request?"
@@ -67,7 +72,7 @@ def publish_question(
         attachments=tuple(attachments),
         images=images,
         authors=publication.authors,
-        revisable=True,
+        revisable=not plan.reverts,
     )
 
 
@@ -81,6 +86,9 @@ def _facts(publication: Publication, revision: Revision | None) -> tuple[tuple[s
     ]
     if publication.pull:
         facts.append((PULL_REQUEST, publication.pull.url))
+    bodies = (action.body for action in publication.actions if isinstance(action, PullRequest))
+    if closed := re.findall(rf"{CLOSES}:? +(\S*(?:#|/issues/)\d+)", "".join(bodies), re.I):
+        facts.append(("Fixes", ", ".join(dict.fromkeys(closed))))
     if revision:
         changed = f"{totals(revision.changes)} ({review.few(revision.changes.paths)})"
         facts.append(("Since the last card", changed if revision.changes else "no file has changed"))
@@ -108,9 +116,11 @@ def _short(diff: str) -> str:
 def _choices(publication: Publication) -> tuple[tuple[str, str], ...]:
     kinds = [action.kind for action in publication.actions]
     choices = [("approve", "Approve")]
+    if publication.alternative:
+        choices.append((SEPARATE, "Separate pull request"))
     if "push" in kinds and "pull_request" in kinds:
         choices.append(("approve_push", "Commit and push only" if "commit" in kinds else "Push only"))
-    if "commit" in kinds:
+    if "commit" in kinds and not publication.proposal.plan.reverts:
         choices.append(("approve_commit", "Commit only"))
     return tuple(choices)
 
@@ -120,7 +130,7 @@ def _documents(
 ) -> tuple[Document, ...]:
     proposal = publication.proposal
     texts: list[Section] = []
-    for action in publication.actions:
+    for action in (*publication.actions, *publication.alternative):
         if isinstance(action, PullRequest):
             texts.insert(0, ("Pull request title and description", f"{action.title}\n\n{action.body}"))
         elif isinstance(action, Commit):
@@ -150,6 +160,9 @@ def _cautions(publication: Publication) -> list[str]:
     ]
     if (more := len(cautions) - SENSITIVE_SHOWN) > 0:
         cautions[SENSITIVE_SHOWN:] = [f"And {count(more, 'more sensitive path')}."]
+    cautions += filter(None, [publication.obstacle])
+    if separate := publication.separate:
+        cautions.append(f"A separate pull request would come from {separate.branch} into {separate.base}.")
     cautions += review.warnings(proposal.changes, [result.command for result in publication.checks.results])
     if proposal.left_out:
         cautions.append(f"Left out, because such files hold secrets: {review.few(proposal.left_out)}.")

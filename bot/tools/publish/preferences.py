@@ -4,10 +4,11 @@ from itertools import takewhile
 
 from bot.chat.service import Chat, SlackError
 from bot.receipts.query import run_entries
-from bot.store import cards, runs
+from bot.store import cards, runs, sources
 from bot.store.tables import User
 from bot.tools.active import ActiveRun
 from bot.tools.publish.publication import Publication
+from bot.workspace.checkout import Theirs
 from policies import Action, may_approve
 
 
@@ -24,12 +25,13 @@ async def preferred_kinds(active: ActiveRun, chat: Chat) -> set[str]:
     async with active.claim.read() as session:
         user = await session.get(User, requester)
         others = await runs.instructors(session, active.thread.id) - {requester}
+        outside = await sources.of_kind(session, active.thread.id, "outside")
         asked = any(card.kind == "publish" for card in await cards.of_run(session, active.run.id))
         at_start = [entry["enabled"] for entry in await run_entries(session, active.run.id)]
     # It must be on now, and on record in the run's own entry.
     push = user and user.auto_push and any(enabled["auto_push"] for enabled in at_start)
     pull = user and user.auto_pr and any(enabled["auto_pr"] for enabled in at_start)
-    if not (push or pull) or others or asked:
+    if not (push or pull) or others or asked or outside or Theirs.within(active.thread.lineage):
         return set()
     try:
         person = await chat.person(requester, rule.approvers or ())

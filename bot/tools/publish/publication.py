@@ -16,6 +16,7 @@ from bot.store.tables import User, Wording
 from bot.tools.active import ActiveRun
 from bot.tools.publish.authors import authors_of
 from bot.tools.publish.proof import CheckReport
+from bot.tools.publish.route import route_of, with_closing_line
 from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.upstream import catch_up
@@ -28,7 +29,10 @@ MAX_BODY = 60_000
 
 @dataclass(frozen=True)
 class Publication:
-    """`pull` is the open pull request that the push would update. `sensitive` maps paths to reasons."""
+    """`pull` is the open pull request that the push would update. `sensitive` maps paths to reasons.
+
+    `alternative` are the actions of the plan `separate`. `obstacle` says why a separate one is the only way.
+    """
 
     proposal: Proposal
     title: str
@@ -38,6 +42,9 @@ class Publication:
     why: str
     authors: tuple[str, ...]
     checks: CheckReport
+    separate: Plan | None = None
+    alternative: tuple[Action, ...] = ()
+    obstacle: str = ""
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,9 @@ class Publications:
     chat: Chat
     settings: Settings
 
-    async def prepare(self, active: ActiveRun, wording: Wording) -> Publication:
+    async def prepare(
+        self, active: ActiveRun, wording: Wording, reverted: actions.Push | None = None
+    ) -> Publication:
         repo = active.thread.repo
         assert repo is not None
         title = clip(active.mask(" ".join(wording.title.split())), MAX_TITLE)
@@ -69,7 +78,8 @@ class Publications:
             )
         await self._redo_refused_commits(active)
         link = self.chat.link(active.thread)
-        authors = await authors_of(active)
+        route = await route_of(active, self.github, self.reads, title, reverted)
+        authors = [active.run] if reverted else await authors_of(active)
         author, committer = await self._person(active, active.run.requester, login), await self._committer()
         trailers = [f"Requested-by: {author.name} (@{login})", f"Slack-Thread: {link}"]
         for run in authors:
@@ -77,11 +87,7 @@ class Publications:
                 other = await self._person(active, run.requester, run.login)
                 trailers.append(f"Co-authored-by: {other.name} <{other.email}>")
         text = active.mask(wording.message.strip()) or title
-        checkout, checkpoint, limits = (
-            active.workspace.checkout(),
-            await active.workspace.stored(),
-            active.policy.limits,
-        )
+        checkout, checkpoint, limits = active.workspace.checkout(), route.state, active.policy.limits
         proposal = await checkout.propose(
             checkpoint,
             message="\n".join([text, "", *trailers, ""]),
@@ -91,11 +97,11 @@ class Publications:
             signing_key=self.settings.commit_signing_key,
             limits=Limits(limits.max_publish_files, total_bytes=limits.max_publish_mb * 2**20),
         )
-        plan = proposal.plan
-        if upstream.pull and not plan.needs_push:
-            raise NothingToPublish(
-                f"There is nothing new to publish: {upstream.pull.url} has all of the changes."
-            )
+        proposal = route.directed(proposal)
+        plan, pull = proposal.plan, None if route.obstacle else upstream.pull
+        if (pull or plan.theirs) and not plan.needs_push:
+            where = pull.url if pull else f"`{plan.branch}`"
+            raise NothingToPublish(f"There is nothing new to publish: {where} has all of the changes.")
         if secrets := await asyncio.to_thread(_secrets_in, proposal):
             raise Unpublishable(
                 "Nothing was published, because the change adds what looks like a secret: "
@@ -111,23 +117,37 @@ class Publications:
             intended.append(actions.Commit(repo, plan.branch, plan.new, proposal.message))
         if plan.needs_push:
             intended.append(actions.Push(repo, plan.branch, plan.old, plan.new))
-        if upstream.pull is None:
+        separate, alternative = route.alternative(plan), list[Action]()
+        if separate:
+            alternative.append(actions.Push(repo, separate.branch, None, plan.new))
+        if separate or not (pull or reverted):
             template = "" if wording.body.strip() else await checkout.pull_request_template(checkpoint) or ""
             description = f"{wording.body.strip() or wording.summary.strip()}\n\n{template}".strip()
+            description = with_closing_line(description, active.thread.fixes)
             credit = f"Requested by @{login} in [a Slack thread]({link})."
             body = "\n\n---\n".join(
                 filter(None, [active.mask(description), checks.for_pull_request(plan.new), credit])
             )
-            intended.append(
-                actions.PullRequest(
-                    repo, plan.branch, plan.new, plan.base, title, body, active.repo_policy.draft
-                )
-            )
+            its, draft = separate or plan, active.repo_policy.draft
+            opening = actions.PullRequest(repo, its.branch, its.new, its.base, title, body, draft)
+            (alternative if separate else intended).append(opening)
         touched = proposal.own_paths if plan.needs_push else proposal.changes.paths
         reasons = await asyncio.to_thread(sensitive, touched, active.repo_policy.sensitive_paths)
         why = active.mask(wording.body.strip() or wording.summary.strip() or wording.message.strip())
         people = tuple(run.requester for run in authors)
-        return Publication(proposal, title, tuple(intended), upstream.pull, reasons, why, people, checks)
+        return Publication(
+            proposal,
+            title,
+            tuple(intended),
+            pull,
+            reasons,
+            why,
+            people,
+            checks,
+            separate,
+            tuple(alternative),
+            route.obstacle,
+        )
 
     async def _redo_refused_commits(self, active: ActiveRun) -> None:
         """GitHub would refuse a commit with a secret or no signature again, even under one that mends it."""

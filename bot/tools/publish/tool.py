@@ -77,6 +77,12 @@ class Publish(Kind):
     async def propose_directly(self, call: Call) -> Proposal:
         return await _on_a_card(call.active, await self._as_last_worded(call.active))
 
+    async def propose_undo(self, call: Call, done: list[Permit]) -> Proposal:
+        """A new commit that takes the push's changes back."""
+        push, title = Push.from_json(done[0].action), (done[0].shown or {}).get("title", UNTITLED)
+        wording = Wording(f'Revert "{title}"', message=f'Revert "{title}"\n\nThis reverts {push.new}.')
+        return await _on_a_card(call.active, await self.publications.prepare(call.active, wording, push))
+
     async def run(self, call: Call, arguments: Arguments) -> ToolOutput:
         """A publish that only updates the pull request would not say where that is."""
         output = await call.carry_out(self.perform)
@@ -91,12 +97,15 @@ class Publish(Kind):
         plan, bundle = Plan.from_json(json.loads(await call.need("plan"))), await call.need("bundle")
         lines = []
         for permit in permits:
+            if permit.alternative:
+                plan = Plan.from_json(json.loads(await call.need("separate")))
             permit = await call.perform(permit, self._mutation(call.active, permit, plan, bundle))
             if failure := CardAction.of(permit).failure:
                 lines.append(f"{failure} The work is kept.")
                 break
             lines.append(_done(permit, plan))
-        if not failure and call.active.run.purpose == "task" and len(permits) < len(await call.permits()):
+        asked = [permit for permit in await call.permits() if not permit.alternative]
+        if not failure and call.active.run.purpose == "task" and len(permits) < len(asked):
             lines.append("Only that much was approved. Do not publish again unless you are asked to.")
         with suppress(*EXPLAINED):  # the next save does it otherwise
             await call.active.workspace.align()
@@ -177,7 +186,9 @@ async def _proposal(
     async with active.change() as change:
         await blobs.put(change.session, change.thread.id, f"diff/{sha256}", diff)
     needs = {"plan": json.dumps(proposed.plan.to_json()).encode(), "bundle": proposed.bundle}
-    return Proposal(actions, authority, needs, shown)
+    if publication.separate:
+        needs["separate"] = json.dumps(publication.separate.to_json()).encode()
+    return Proposal(actions, authority, needs, shown, publication.alternative)
 
 
 def _done(permit: Permit, plan: Plan) -> str:
