@@ -31,6 +31,8 @@ async def check_sandbox(settings: Settings, policy: Policy) -> None:
         log.warning(
             "SAYSO_SANDBOX=host gives no isolation: an approved command can do all that this user can"
         )
+    for registry in policy.registries.values():
+        registry.resolved()  # raises if its variable is not set
     try:
         # Beside the real ones, so that it tries their disk, and a crash leaves nothing elsewhere.
         sandbox = make_sandbox(settings.sandbox, settings.home / "workspaces" / "sayso-check", policy)

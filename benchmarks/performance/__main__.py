@@ -6,7 +6,17 @@ import json
 import os
 import sys
 
-from benchmarks.performance import commands, growth, latency, load, soak, steps, watching, workspace
+from benchmarks.performance import (
+    commands,
+    environments,
+    growth,
+    latency,
+    load,
+    soak,
+    steps,
+    watching,
+    workspace,
+)
 from benchmarks.performance.bench import Bench
 from benchmarks.performance.report import machine, print_table, processor_ticks
 from tests.world import ForkServer
@@ -18,6 +28,7 @@ TABLE = {
     "first-response": latency.first_response,
     "click": latency.click_to_pull_request,
     "workspace": workspace.workspace,
+    "environment": environments.environment,
     "concurrent": load.concurrent_runs,
     "waiting": load.waiting_cards,
     "watching": watching.quiet_pull_requests,

@@ -247,9 +247,10 @@ class Policy(Section):
 
     def rules(self, contained: bool = True) -> Rules:
         """What verdicts depend on. A sandbox that is not contained always gets the strict preset."""
+        relayed = [host for each in self.registries.values() for host in each.unasked_hosts if contained]
         return Rules(
             preset=self.preset if contained else "strict",
-            network_allow=self.network.allow,
+            network_allow=(*self.network.allow, *relayed),
             rules=self.policy.rules,
             programs=self.policy.programs,
             mcp_allow=tuple(f"{name}/{tool}" for name, server in self.mcp.items() for tool in server.allow),

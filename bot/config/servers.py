@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from bot.config import values as v
 from bot.config.section import Section, Text, Variables
 from bot.errors import ConfigError
+from policies import expand_hosts
 
 
 def _fill(text: str, environ: Mapping[str, str] | None, server: str) -> str:
@@ -68,6 +69,11 @@ class Registry(Section):
         if self.password and not self.username:
             raise ValueError("has a password but no username. Add it, or give the secret as token")
         return self
+
+    @property
+    def unasked_hosts(self) -> tuple[str, ...]:
+        """Its own, and the public ones that it replaces: an install that names no host comes here."""
+        return expand_hosts([self.url, *([f"@{self.kind}"] if self.default else [])])
 
     def resolved(self, environ: Mapping[str, str] | None = None) -> Self:
         """A copy with each `${VAR}` filled in from the environment."""

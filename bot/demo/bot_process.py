@@ -38,6 +38,8 @@ def inherited(environ: Mapping[str, str]) -> dict[str, str]:
         beginnings += [provider, *PROVIDER_FAMILIES.get(provider, ()), "LITELLM_"]
     if sandbox.lower() in ("daytona", "coder"):
         beginnings.append(f"{sandbox.upper()}_")
+    elif sandbox.lower() == "container":
+        beginnings += ["DOCKER_", "CONTAINER", "PODMAN_", "XDG_", "DBUS_SESSION_BUS_ADDRESS"]
     for name, value in environ.items() if beginnings else ():
         wanted = name.startswith(tuple(filter(None, beginnings))) or name.upper() in REACHING_OUT
         if (wanted or (model and name.endswith(PROVIDER_ENDINGS))) and not name.startswith(NEVER):

@@ -69,6 +69,8 @@ async def _session(listener: socket.socket, source: Path | None, open_browser: b
         _say(f"The playground is at {url}/\nModel: {model or 'scripted (set SAYSO_MODEL for a real one)'}")
         if bot.sandbox == "host":
             _say("SAYSO_SANDBOX is host: commands run on this machine with no isolation.")
+        elif bot.sandbox == "container":
+            _say("Commands run in containers, on Podman or Docker.")
         elif bot.sandbox != "bubblewrap":
             _say(f"Each thread makes a {bot.sandbox} sandbox. They outlive the demo: delete them afterwards.")
         _say("Press Ctrl-C to end it.")

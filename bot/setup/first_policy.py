@@ -28,6 +28,9 @@ allow = []{hosts}
 mounts = {mounts}
 env = {env}
 
+[agent]
+skills = ["screenshot"]       # it needs Chromium in the sandbox; add "xlsx" for spreadsheets
+
 [users]
 # Slack member id = GitHub login. People can also say `@sayso link`, if the App's device flow is on.
 {users}
@@ -39,7 +42,8 @@ env = {env}
 # approvers = ["U0456", "S0789"]  # people and user groups; absent: the requester; []: nobody
 # second_person = true            # nobody who instructed the work may approve it
 # sensitive_paths = ["infra/**"]  # always need a fresh click, as CI workflows do
-# setup = "make deps"             # runs when a workspace is built
+# setup = "make deps"             # absent: Sayso detects it, and asks once on a card
+# setup_inputs = ["uv.lock"]      # its result is cached until these files change
 # setup_network = ["@python"]     # reachable during setup only
 """
 

@@ -12,7 +12,7 @@ from agent.sandboxes import Sandbox, probe_isolation
 from bot.chat.markup import visible
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
-from bot.workspace.backends import make_sandbox
+from bot.workspace.backends import ISOLATED, make_sandbox, registries_of
 from bot.workspace.checkout import Checkout
 from bot.workspace.egress import Egress
 from github_ops import Reads, Repositories, check_git
@@ -33,10 +33,10 @@ async def _scratch_folder(settings: Settings) -> AsyncIterator[Path]:
 
 @asynccontextmanager
 async def _throwaway(
-    settings: Settings, policy: Policy, folder: Path, egress: Egress
+    settings: Settings, policy: Policy, folder: Path, egress: Egress, repo: str | None = None
 ) -> AsyncIterator[Sandbox]:
     name = f"sayso-doctor-{secrets.token_hex(4)}"  # a cloud sandbox is known by it
-    sandbox = make_sandbox(settings.sandbox, folder / name, policy, egress=egress.proxy)
+    sandbox = make_sandbox(settings.sandbox, folder / name, policy, repo=repo, egress=egress.proxy)
     try:
         await sandbox.start()
         yield sandbox
@@ -65,21 +65,22 @@ async def check_sandbox(settings: Settings, policy: Policy) -> list[Check]:
     if not faults:
         detail = f"{backend} has no network, no privilege, no credential and none of this machine's files."
         return [Check("sandbox", "ok", detail)]
-    if backend == "bubblewrap":
+    if backend in ISOLATED:
         fix = "Look for a mount or variable under [sandbox] that explains it."
-        return [Check("sandbox", "failed", f"bubblewrap starts, but does not isolate. {faults}", fix)]
+        return [Check("sandbox", "failed", f"{backend} starts, but does not isolate. {faults}", fix)]
     fix = "See docs/sandboxes.md. While its network is open, the strict preset applies."
     return [Check("sandbox", "warning", f"{backend} does not isolate fully. {faults}", fix)]
 
 
 async def check_setup(settings: Settings, policy: Policy, repo: str) -> list[Check]:
     """Builds a workspace as a run would, and runs `setup` with the network that it would have."""
-    name, rules, egress = f"setup {repo}", policy.repo(repo), Egress(lambda: policy.network.allow)
+    name, rules = f"setup {repo}", policy.repo(repo)
+    egress = Egress(lambda: policy.network.allow, lambda: registries_of(policy))
     timeout = policy.limits.command_timeout.total_seconds()
     async with (
         aclosing(settings.github_app()) as app,
         _scratch_folder(settings) as folder,
-        _throwaway(settings, policy, folder, egress) as sandbox,
+        _throwaway(settings, policy, folder, egress, repo) as sandbox,
     ):
         found = await Reads(app).repository(repo)
         checkout = Checkout(app, Repositories(folder), found.name, "doctor")

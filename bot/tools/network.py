@@ -1,5 +1,6 @@
 """Opening the sandbox's proxy to some hosts while one command runs, and `request_network`, which asks to."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -20,6 +21,26 @@ from policies.network import uncovered
 
 CHOICES = (("approve", "Approve for one command"), ("approve_run", "Approve for this run"))
 NOT_ALLOWED = "not an allowed host"  # the one reason of the proxy's that an approval removes
+OWN_LOOPBACK = (
+    "[Nothing answers at that port of the sandbox's own loopback. If you meant your server, start it. "
+    "The host's ports are out of reach, and no approval can open them: only an operator can, by listing "
+    "127.0.0.1:PORT in network.allow.]"
+)
+_LOOPBACK = r"localhost|127\.0\.0\.1|::1\b"
+
+
+def private_addresses(hosts: Sequence[str]) -> list[str]:
+    """Those that no approval can open. A name can turn out to be one too, once it is resolved."""
+    addresses = {host: literal(parse_authority(host, 443)[0]) for host in hosts if "*" not in host}
+    return [host for host, address in addresses.items() if address and not is_public(address)]
+
+
+def refuse_private(hosts: Sequence[str]) -> None:
+    if private := private_addresses(hosts):
+        raise ToolError(
+            f"{private[0]} is a private or local address, which no approval can open. "
+            "Only an operator can, by listing it in network.allow."
+        )
 
 
 class RequestNetwork(Kind):
@@ -45,11 +66,7 @@ class RequestNetwork(Kind):
             )
         if not uncovered([*active.policy.network.allow, *active.grants.hosts], [host]):
             return f"{host} is already allowed. Run your command."
-        if (address := literal(parse_authority(host, 443)[0])) and not is_public(address):
-            raise ToolError(
-                f"{address} is a private or local address, which no approval can open. "
-                "Only an operator can, by listing it in network.allow."
-            )
+        refuse_private([host])
         question = Question(
             "network",
             "Let the sandbox reach this host?",
@@ -115,7 +132,8 @@ def blocked_lines(egress: Egress) -> list[str]:
     """Tells the model of the connections that the proxy has refused since it was last told."""
     blocked = egress.take_blocked()
     lines = [f"[Blocked connection to {target}: {reason}]" for target, reason in blocked.items()]
-    if any(NOT_ALLOWED in reason for reason in blocked.values()):
+    private = private_addresses(list(blocked))
+    if any(NOT_ALLOWED in reason and target not in private for target, reason in blocked.items()):
         lines.append(
             "[If the task needs a blocked host, call request_network for it, then run the command again.]"
         )
@@ -124,3 +142,12 @@ def blocked_lines(egress: Egress) -> list[str]:
             "[No approval can open that. Only an operator can, by listing the address in network.allow.]"
         )
     return lines
+
+
+def loopback_lines(command: str, output: ToolOutput) -> list[str]:
+    """People ask for a service "on localhost", and mean the machine that Sayso runs on."""
+    is_silent_curl = output.facts.get("exit_code") == 7 and "curl" in command
+    refused = is_silent_curl or (
+        output.is_error and re.search("(?i)connection refused|ECONNREFUSED", output.text)
+    )
+    return [OWN_LOOPBACK] if refused and re.search(_LOOPBACK, f"{command} {output.text}") else []

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from agent.errors import ToolError
-from agent.sandboxes.egress.addresses import is_public, literal, parse_authority
 from agent.tools import ToolOutput
 from bot.chat.access import Access
 from bot.chat.cards import CardAction, Exhibit, Question
@@ -17,6 +16,7 @@ from bot.store.threads import Change
 from bot.tools.active import ActiveRun
 from bot.tools.call import Call, Proposal
 from bot.tools.kind import Arguments, Kind
+from bot.tools.network import refuse_private
 from bot.workspace.environments import briefing, report
 from bot.workspace.environments.package_managers import load_table
 from bot.workspace.environments.recipe import Recipe
@@ -134,14 +134,9 @@ def _public_hosts(entries: tuple[str, ...]) -> tuple[str, ...]:
         hosts = expand_hosts(entries)
     except ValueError as error:
         raise ToolError(str(error)) from error
-    for host in hosts:
-        if host.startswith("*"):
-            raise ToolError(f"{host} is a wildcard. Name each host.")
-        if (address := literal(parse_authority(host, 443)[0])) and not is_public(address):
-            raise ToolError(
-                f"{address} is a private or local address, which no approval can open. "
-                "Only an operator can, by listing it under [registries] or in network.allow."
-            )
+    if wildcards := [host for host in hosts if host.startswith("*")]:
+        raise ToolError(f"{wildcards[0]} is a wildcard. Name each host.")
+    refuse_private(hosts)
     return hosts
 
 

@@ -10,6 +10,8 @@ from bot.tools.feedback import CiLogs, PrFeedback
 from bot.tools.fetch_url import FetchUrl
 from bot.tools.kind import Tool
 from bot.tools.network import RequestNetwork
+from bot.tools.prepare import Prepare
+from bot.tools.processes import Processes, Restart
 from bot.tools.publish import Publish
 from bot.tools.read_issue import ReadIssue
 from bot.tools.read_repository import ReadRepository
@@ -20,6 +22,9 @@ from bot.tools.sync import Sync
 
 TOOLS: list[type[Tool]] = [
     RequestNetwork,
+    Prepare,
+    Processes,
+    Restart,
     Attach,
     Ask,
     ShareThread,

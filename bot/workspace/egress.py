@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from agent.sandboxes import Attempt, EgressProxy, Registry, RegistryRelay
+from agent.sandboxes.egress.addresses import join_authority
 from agent.sandboxes.egress.certificates import Authority
 from policies import host_matches
 
@@ -80,7 +81,7 @@ class Egress:
         return host_matches([*self._allowed(), *opened], address, port)
 
     def note(self, attempt: Attempt) -> None:
-        target = f"{attempt.host}:{attempt.port}"
+        target = join_authority(attempt.host, attempt.port)
         if attempt.allowed:
             for opening in self._openings:
                 if host_matches(opening.hosts, attempt.host, attempt.port):

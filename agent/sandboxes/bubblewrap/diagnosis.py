@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 OTHERS = (
-    "Or use another sandbox: `daytona` or `coder`, or `host`, which has no isolation "
+    "Or use another sandbox: `container`, `daytona` or `coder`, or `host`, which has no isolation "
     "(set SAYSO_SANDBOX, or pass that class to Agent)."
 )
 APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")

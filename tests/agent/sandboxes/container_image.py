@@ -13,7 +13,7 @@ import pytest
 
 PROGRAMS = """bash sh env cat head tail wc cut sort uniq tr ls cp mv rm rmdir ln mkdir mkfifo mktemp chmod
     sleep yes seq id whoami uname dirname basename readlink stat du df dd tee date nohup setsid timeout base64
-    sha256sum touch grep sed awk find xargs tar gzip git curl python3 ps pkill"""
+    sha256sum touch paste grep sed awk find xargs tar gzip git curl python3 ps pkill pgrep"""
 SYSTEM = "/usr/bin:/bin"
 
 
