@@ -26,6 +26,7 @@ TABLE = {
     "library-step": steps.library_step,
     "long-run": steps.long_run,
     "first-response": latency.first_response,
+    "first-call": latency.first_model_call,
     "click": latency.click_to_pull_request,
     "workspace": workspace.workspace,
     "environment": environments.environment,
@@ -34,6 +35,7 @@ TABLE = {
     "watching": watching.quiet_pull_requests,
     "verify": commands.verify,
     "start": commands.start,
+    "healthy": commands.start_to_healthy,
 }
 GROWTH = {
     "long-thread": growth.long_thread,

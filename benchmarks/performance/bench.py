@@ -18,6 +18,7 @@ from tests.world import ForkServer, World
 ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".tools" / "benchmarks"
 NO_LIMITS = {"limits": {"max_steps": 1000, "max_cost_usd": 1e6, "runs_per_user_per_hour": 100_000}}
+NETWORK_DELAY = 0.08
 PROJECT = "django-5.2.tar.gz"
 MINI = ("mini-swe-agent==2.4.6", "platformdirs", "tenacity")
 
@@ -38,6 +39,19 @@ class Bench:
         )
         world.timeout = 900
         return world
+
+
+def add_delay(faults):
+    """Each call to a stand-in then takes as much longer as it would over a network."""
+    serve = faults.serve
+
+    async def delayed(*arguments):
+        await asyncio.sleep(NETWORK_DELAY / 2)
+        response = await serve(*arguments)
+        await asyncio.sleep(NETWORK_DELAY / 2)
+        return response
+
+    faults.serve = delayed
 
 
 class Stopwatch:

@@ -16,6 +16,7 @@ from policies.actions import Push
 from tests.world.forkserver import OFFLINE
 
 SAYSO = Path(sys.executable).with_name("sayso")
+IMPORTING = (sys.executable, "-c", "import litellm")
 
 
 def chain(key, entries, head=Appended(0, "0" * 64)):  # noqa: B008
@@ -71,11 +72,21 @@ async def start(bench):
             "policy check": ["policy", "check", "ls -la"],
             "audit verify FILE": ["audit", "verify", export, "--key", pem],
         }
-        importing = (sys.executable, "-c", "import litellm")
-        for command in (importing, *((SAYSO, *words) for words in commands.values())):
+        for command in (IMPORTING, *((SAYSO, *words) for words in commands.values())):
             await run(*command, env=OFFLINE)  # so that neither side is timed compiling
-        imports = [await timed(run(*importing, env=OFFLINE)) for _ in rounds]
+        imports = [await timed(run(*IMPORTING, env=OFFLINE)) for _ in rounds]
         return [
             Row(f"Start of {name}", "ms", [await timed(run(SAYSO, *words)) for _ in rounds], imports, 0.15)
             for name, words in commands.items()
         ]
+
+
+async def start_to_healthy(bench):
+    """The first start is left out: it compiles, and makes the database."""
+    ours, imports = [], []
+    async with bench.world(forked=False) as world:
+        for _ in range(bench.size(5, 2)):
+            await world.stop()
+            imports.append(await timed(run(*IMPORTING, env=OFFLINE)))
+            ours.append(await timed(world.start()))
+    return [Row("Start to /healthz", "ms", ours, imports, 0.6)]

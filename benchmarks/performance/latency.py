@@ -1,15 +1,17 @@
-"""How long a person waits: for the first sign of life, and from a click to the pull request."""
+"""How long a person waits: for the first sign of life, for work to begin, and from a click to the pull request."""
 
 import asyncio
 import base64
 import os
 import subprocess
 import sys
+import time
 from statistics import median, quantiles
 
 import aiohttp
 
-from benchmarks.performance.bench import ROOT, Stopwatch, run, timed
+from benchmarks.performance.bench import ROOT, Stopwatch, add_delay, run, timed
+from benchmarks.performance.instant_model import InstantModel
 from benchmarks.performance.report import Row
 from bot.demo.standins.slack import SlackStandin
 from tests.world import CHANNEL, FIX, PUBLISH, REPO, REQUESTER
@@ -59,9 +61,31 @@ def _p95(samples):
     return quantiles(samples, n=20, method="inclusive")[-1]
 
 
+async def first_model_call(bench):
+    """The first mention is left out: it fills the mirror."""
+    async with InstantModel(1) as model, bench.world(env=model.env) as world, aiohttp.ClientSession() as http:
+        add_delay(world.faults)
+        headers = {"Authorization": f"Bearer {world.slack.environment['SLACK_BOT_TOKEN']}"}
+
+        async def one_call():
+            async with http.post(f"{world.slack.environment['SLACK_API_URL']}auth.test", headers=headers):
+                pass
+
+        ours, bare = [], []
+        for _ in range(bench.size(16, 6)):
+            model.take()
+            began = time.perf_counter()
+            await (await world.mention("Run true.")).reply()
+            ours.append((model.calls[0][0] - began) * 1000)
+            await asyncio.sleep(1)
+            bare.append(await timed(one_call()))
+    return [Row("Mention to the first model call", "ms", ours[1:], bare[1:], 8)]
+
+
 async def click_to_pull_request(bench):
     async with bench.world() as world, aiohttp.ClientSession(raise_for_status=True) as http:
         watch, clone = Stopwatch(world.faults), world.folder / "clone"
+        add_delay(world.faults)
         token = world.github.app.mint([REPO], {"contents": "write", "pull_requests": "write"}).value
         await run("git", "clone", "-q", f"{world.repo.url}.git", clone, env=git_settings(token))
 
@@ -89,4 +113,4 @@ async def click_to_pull_request(bench):
                 cwd=clone,
             )
             bare.append(await timed(push_and_open(f"bare-{number}")))
-    return [Row("Click to pull request opened", "ms", ours, bare, 3)]
+    return [Row("Click to pull request opened", "ms", ours, bare, 2.5)]

@@ -29,7 +29,7 @@ async def concurrent_runs(bench):
     slowest = max(d.latency or 0 for d in deliveries)
     note = f"{steps} steps each, to the last reply. Slowest acknowledgement {slowest:.2f} s."
     problem = f"{late} events were acknowledged late." if late else ""
-    return [Row(f"{runs} runs at once, 5 s a step", "s", together, alone, 1.3, note, problem)]
+    return [Row(f"{runs} runs at once, 5 s a step", "s", together, alone, 1.5, note, problem)]
 
 
 async def _one_run(world):

@@ -4,8 +4,9 @@ from statistics import mean, median
 
 from agent import Agent, LiteLLMModel
 from benchmarks.performance.bench import baseline, mini_swe_agent
-from benchmarks.performance.instant_model import InstantModel
+from benchmarks.performance.instant_model import RESPONSES, ROUTES, InstantModel
 from benchmarks.performance.report import Row
+from tests.world.forkserver import OFFLINE
 
 STEPS = 100
 
@@ -16,10 +17,9 @@ async def _mini(model):
         "PYTHONPATH": str(folder),
         "MSWEA_SILENT_STARTUP": "1",
         "MSWEA_GLOBAL_CONFIG_DIR": str(folder / "config"),
-        "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-        "LITELLM_OFFLINE_MODE": "true",
     }
-    await baseline("mini", STEPS, env=model.env | settings)
+    model_class = "litellm_response" if model.route is RESPONSES else "litellm"
+    await baseline("mini", STEPS, model_class, env=model.env | OFFLINE | settings)
     return model.take()
 
 
@@ -38,15 +38,19 @@ def _row(work, rounds, target):
 
 
 async def bot_step(bench):
-    async with InstantModel(STEPS) as model, bench.world(env=model.env) as world:
-        rounds = [(await _through_the_bot(world, model), await _mini(model)) for _ in range(bench.size(3, 1))]
-    return [_row("A step through the whole bot", rounds, 1.25)]
+    rows = []
+    for route in ROUTES:
+        async with InstantModel(STEPS, route) as model, bench.world(env=model.env) as world:
+            rounds = range(bench.size(3, 1))
+            steps = [(await _through_the_bot(world, model), await _mini(model)) for _ in rounds]
+        rows.append(_row(f"A step through the whole bot, on {route.name}", steps, 1.25))
+    return rows
 
 
 async def library_step(bench):
     async def library(model):
-        options = {"api_base": model.env["OPENAI_API_BASE"], "api_key": model.env["OPENAI_API_KEY"]}
-        async with Agent(LiteLLMModel("openai/gpt-4o", **options), max_steps=STEPS + 1) as agent:
+        options = {"api_base": model.env["ANTHROPIC_API_BASE"], "api_key": model.env["ANTHROPIC_API_KEY"]}
+        async with Agent(LiteLLMModel(model.route.model, **options), max_steps=STEPS + 1) as agent:
             await agent.generate("Run true.")
         model.check_results()
         return model.take()
@@ -57,7 +61,19 @@ async def library_step(bench):
 
 
 async def long_run(bench):
+    """What a bare loop of litellm calls gains between the same two steps is taken off."""
+
+    def around(step, steps):
+        return median(steps[step - 20 : step + 20])
+
+    late, early, gains = [], [], []
     async with InstantModel(520) as model, bench.world(env=model.env) as world:
-        rounds = [await _through_the_bot(world, model) for _ in range(bench.size(3, 1))]
-    late, early = ([median(steps[at - 20 : at + 20]) for steps in rounds] for at in (500, 50))
-    return [Row("The bot's step 500, against its step 50", "ms", late, early, 1.5)]
+        for _ in range(bench.size(3, 1)):
+            ours = await _through_the_bot(world, model)
+            await baseline("bare_litellm", 521, env=model.env | OFFLINE)
+            bare = model.take()
+            gains.append(around(500, bare) - around(50, bare))
+            late.append(around(500, ours) - gains[-1])
+            early.append(around(50, ours))
+    note = f"Besides the {median(gains):.1f} ms that litellm adds."
+    return [Row("The bot's step 500, against its step 50", "ms", late, early, 1.5, note)]

@@ -57,7 +57,8 @@ async def test_missed_times_run_once_and_three_failures_pause_a_schedule_until_i
         return [Thread(world, each) for each in world.slack.messages if each.from_bot and not each.thread_ts]
 
     async def a_year_passes(number):
-        query(world, f"UPDATE firings SET key = 'earlier {number}' WHERE key LIKE 'schedule%'")
+        for table in ("firings", "inbox"):
+            query(world, f"UPDATE {table} SET key = 'earlier {number}' WHERE key LIKE 'schedule%'")
         return (await world.until(lambda: threads()[number:], "its thread"))[0]
 
     await world.until(lambda: query(world, "SELECT 1 FROM workflow_schedules"), "the schedule")

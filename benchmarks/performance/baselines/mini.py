@@ -1,5 +1,6 @@
 """mini-swe-agent, for as many steps as the argument says: no sandbox, gate or database."""
 
+import os
 import sys
 import types
 
@@ -10,10 +11,10 @@ litellm.cost_calculator = types.SimpleNamespace(completion_cost=litellm.completi
 
 from minisweagent.agents.default import DefaultAgent  # noqa: E402
 from minisweagent.environments.local import LocalEnvironment  # noqa: E402
-from minisweagent.models.litellm_model import LitellmModel  # noqa: E402
+from minisweagent.models import get_model  # noqa: E402
 
 DefaultAgent(
-    LitellmModel(model_name="openai/gpt-4o"),
+    get_model(os.environ["SAYSO_MODEL"], {"model_class": sys.argv[2]}),
     LocalEnvironment(),
     system_template="You are a coding agent.",
     instance_template="Run true.",
