@@ -1,4 +1,4 @@
-"""How long a person waits: for the first sign of life, for work to begin, and from a click to the pull request."""
+"""How long a person waits: for a sign of life, for work to begin, and from a click to the pull request."""
 
 import asyncio
 import base64
