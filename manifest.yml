@@ -40,3 +40,4 @@ settings:
       - app_home_opened
       - app_mention
       - message.im
+      - message.mpim

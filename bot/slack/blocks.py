@@ -1,5 +1,6 @@
 """The few Block Kit shapes that the bot uses. Only `mrkdwn` arguments are markup; escape what goes in."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +13,17 @@ SECTION_LIMIT = 3000
 
 @dataclass(frozen=True)
 class Post:
-    """One Slack message. It goes to the thread unless it names a `channel` or is `private_to` someone."""
+    """One Slack message. It goes to the thread unless it names a `channel` or is `private_to` someone.
+
+    `ahead` is what was split off because Slack found it too long: the blocks of messages to send first.
+    """
 
     kind: MessageKind
     text: str
     blocks: list[Block]
     private_to: str | None = None
     channel: str | None = None
+    ahead: Sequence[list[Block]] = ()
 
 
 def markup(mrkdwn: str) -> Block:

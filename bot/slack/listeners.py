@@ -82,11 +82,11 @@ class Listeners:
         is_mention = event["type"] == "app_mention" or f"<@{self.slack.identity.user_id}" in event.get(
             "text", ""
         )
-        is_human = event.get("user") and not event.get("bot_id") and event.get("subtype") in _HUMAN_SUBTYPES
-        if not is_human or not (is_direct or is_mention):
+        if not (is_direct or is_mention) or not await self._is_from_a_person(event):
             return
         channel, ts = event["channel"], event["ts"]
-        if (is_direct or event["type"] == "app_mention") and not event.get("edited"):
+        gets_reaction = event["type"] == "app_mention" or event.get("channel_type") in ("im", "mpim")
+        if gets_reaction and not event.get("edited"):
             self._say("reactions.add", channel=channel, timestamp=ts, name="eyes")
         root, key = event.get("thread_ts") or ts, f"{channel}:{ts}"
         request = Request(
@@ -111,6 +111,12 @@ class Listeners:
                     metadata=STORAGE_METADATA,
                 )
             raise  # with no acknowledgement, Slack sends it again
+
+    async def _is_from_a_person(self, event: Json) -> bool:
+        """What an app posts in a person's name has a `bot_id` too. If Slack cannot say, it sends it again."""
+        if not event.get("user") or event.get("subtype") not in _HUMAN_SUBTYPES or self.slack.is_own(event):
+            return False
+        return not (event.get("bot_id") and (await self.slack.person(event["user"])).is_bot)
 
     def _is_alert(self, event: Json) -> bool:
         is_new = event["type"] == "message" and event.get("subtype") in (None, "bot_message", "file_share")

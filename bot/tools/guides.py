@@ -35,6 +35,8 @@ async def guides_in_advance(active: ActiveRun) -> str:
 async def with_guides(active: ActiveRun, arguments: Arguments, output: ToolOutput) -> ToolOutput:
     """Adds the guides of the folders that a call names, unless the conversation has them."""
     named = " ".join(str(arguments.get(name, "")) for name in ("path", "command"))
+    if not active.thread.repo:
+        return output
     async with active.claim.read() as session:
         later = json.loads(await blobs.get(session, active.thread.id, _LATER) or "[]")
     new = [path for path in later if _is_named(path, named) and not _was_given(active, path)]

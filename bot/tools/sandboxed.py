@@ -17,6 +17,7 @@ from bot.gate.mutation import Evidence, PlainMutation, Unknowable
 from bot.gate.stop import Interrupted, Stopped
 from bot.store.tables import Permit
 from bot.tools.call import Call, Proposal
+from bot.tools.guides import with_guides
 from bot.tools.kind import Arguments, Tool
 from bot.tools.network import blocked_lines, granted_network, with_network
 from bot.workspace.pool import Box
@@ -64,7 +65,8 @@ class SandboxTool(Tool):
             raise Stopped(
                 "The run was stopped, and this was killed with everything that it had started."
             ) from None
-        return replace(output, text="\n".join([output.text, *blocked_lines(box.egress)]))
+        output = replace(output, text="\n".join([output.text, *blocked_lines(box.egress)]))
+        return await with_guides(call.active, arguments, output)
 
     async def in_sandbox(self, call: Call, box: Box, arguments: Arguments) -> ToolOutput:
         timeout = call.active.policy.limits.command_timeout.total_seconds()

@@ -58,6 +58,7 @@ async def _new_box(workspace: Workspace, state: Checkpoint) -> AsyncIterator[Box
 async def _fill(workspace: Workspace, box: Box, state: Checkpoint) -> Failure | None:
     checkout, environment = workspace.checkout(), workspace.environment
     await checkout.build(box.sandbox, state)
+    await workspace.fill_submodules(box, state)
     failure = await environment.run_uncached_setup(box)
     await checkout.restore(box.sandbox, state)
     if (installation := await environment.install(box, state)) and installation.failure:

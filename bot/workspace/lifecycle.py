@@ -9,16 +9,18 @@ from pathlib import Path
 import structlog
 
 from agent.errors import SandboxLost
+from bot.chat.access import Access
 from bot.chat.outbox import Outbox
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED, Approvals, Gate
 from bot.gate.stop import Interrupt
-from bot.store import blobs, cards, permits, workspaces
+from bot.store import blobs, cards, runs, permits, workspaces
 from bot.store.tables import WorkspaceRow, WorkspaceState
 from bot.store.threads import Change, Claim
 from bot.workspace.backends import ISOLATED, LOCAL, MIRROR_MOUNT
 from bot.workspace.box import Box
 from bot.workspace.checkout import Checkout, Checkpoint, NeedsRebuild
+from bot.workspace.checkout.submodules import explain
 from bot.workspace.cloud import Cloud
 from bot.workspace.environments.builds import Builds
 from bot.workspace.environments.environment import Environment
@@ -53,6 +55,7 @@ class Workspaces:
     approvals: Approvals
     outbox: Outbox
     builds: Builds
+    access: Access
 
     def of(self, claim: Claim) -> "Workspace":
         return Workspace(**vars(self), claim=claim)
@@ -150,6 +153,18 @@ class Workspace(Workspaces):
         async with self.claim.change() as change:
             await store_checkpoint(change, checkpoint)
         await self.align()
+        if box := self.pool.awake.get(self.claim.thread.id):
+            await self.fill_submodules(box, checkpoint)
+
+    async def fill_submodules(self, box: Box, checkpoint: Checkpoint) -> str:
+        """With those that the present run's requester may read. Gives what the model should know."""
+
+        async def require_access(repo: str) -> None:
+            async with self.claim.read() as session:
+                run = await runs.latest_begun(session, self.claim.thread.id)
+            await self.access.require(run.requester, repo, "read")
+
+        return explain(await self.checkout().submodules(box.sandbox, checkpoint, require_access))
 
     async def align(self) -> None:
         if box := self.pool.awake.get(self.claim.thread.id):
@@ -284,7 +299,11 @@ class Workspace(Workspaces):
             checkpoint = await self.stored()
             await self.checkout().build(box.sandbox, checkpoint)
             async with interrupt.during(repeatable=True):
+                submodules = await self.fill_submodules(box, checkpoint)
                 failure = await self.environment.run_uncached_setup(box)
+            if submodules:
+                async with self.claim.change() as change:
+                    change.note(submodules)
             if failure:
                 await self.report.failed(failure)
             await self.checkout().restore(box.sandbox, checkpoint)

@@ -88,6 +88,7 @@ async def _take_in(
     workspace: Workspace, state: Checkpoint, pull: PullRequest | None, title: str, with_base: bool
 ) -> tuple[Merged, str]:
     checkout, lineage = workspace.checkout(), state.lineage
+    prefix = workspace.policy.current.repo(lineage.repo).branch_prefix
     if pull and pull.state != "open":
         event = (
             f"Pull request #{pull.number} was {pull.state}, so further work goes on a new branch from "
@@ -95,13 +96,15 @@ async def _take_in(
         )
         if pull.state == "closed":
             event += f" The changes of #{pull.number} are not carried over."
-        return await checkout.restart(state, new_branch(title or pull.title)), event
+        return await checkout.restart(state, new_branch(title or pull.title, prefix)), event
+    if not (lineage.theirs or lineage.published or lineage.branch.startswith(prefix)):  # a new setting
+        state = replace(state, lineage=replace(lineage, branch=new_branch(title, prefix)))
     merged = await (checkout.sync(state) if with_base else checkout.absorb(state))
     if lineage.theirs and merged.branch == "deleted":
         event = (
             f"Someone deleted `{lineage.branch}`, so further work goes on a new branch from `{lineage.base}`."
         )
-        return await checkout.restart(state, new_branch(title)), event
+        return await checkout.restart(state, new_branch(title, prefix)), event
     event = _BRANCH_EVENTS[merged.branch].format(branch=lineage.branch)
     if event and merged.conflicts:
         event += f" The two conflict in {listed(merged.conflicts)}."

@@ -177,6 +177,7 @@ in_submodule() (
 )
 
 put_submodule() {
+    mkdir -p "./$1"
     [[ $(in_submodule "$1" write-tree) == "$2" ]] || in_submodule "$1" read-tree --reset -u "$2"
 }
 

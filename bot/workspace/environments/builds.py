@@ -14,6 +14,7 @@ from agent.cancelling import run_to_completion
 from agent.sandboxes.disk import Disk
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED
+from bot.errors import SaysoError
 from bot.workspace.backends import CACHE_MOUNT, MIRROR_MOUNT
 from bot.workspace.checkout import Checkout, Checkpoint
 from bot.workspace.environments import scripts
@@ -97,6 +98,11 @@ class Builds:
                     return built
             return await self._attempt(order, None)
 
+    async def _require_public(self, repo: str) -> None:
+        """Everyone who can read the repository gets a copy of what is built."""
+        if (await self.reads.repository(repo)).private:
+            raise SaysoError(f"{repo} is private.")
+
     async def _attempt(self, order: Order, older: Path | None) -> Built:
         repo, began = order.key.repo, time.monotonic()
         timeout = self.policy.current.limits.command_timeout.total_seconds()
@@ -105,6 +111,7 @@ class Builds:
             async with self.pool.scratch(repo, await checkout.mirror_objects()) as box:
                 await checkout.build(box.sandbox, order.state)
                 await checkout.restore(box.sandbox, order.state)
+                await checkout.submodules(box.sandbox, order.state, self._require_public)
                 if older:
                     await scripts.copy_from(box.sandbox, f"{CACHE_MOUNT}/{older.name}")
                 if failure := await run_setup(box, order.recipe, timeout, by_operator=order.by_operator):
