@@ -85,7 +85,9 @@ class Delivery:
             if item.revision == sent.revision:
                 item.body = asdict(replace(post, ahead=others))
 
-    async def _post_once(self, claim: Claim, item: OutboxItem, post: Post, key: str) -> tuple[str | None, int]:
+    async def _post_once(
+        self, claim: Claim, item: OutboxItem, post: Post, key: str
+    ) -> tuple[str | None, int]:
         """The message's `ts`, and the revision that it shows."""
         if item.attempts and (found := await self._find(claim.thread, item, post, key)):
             return found, 1  # of a later revision, we cannot tell which
@@ -201,8 +203,8 @@ class Delivery:
 
 def _halved(post: Post) -> Post | None:
     """The same content, with the next message to be sent cut in two. None if that is a single block."""
-    first, *later = (*post.ahead, post.blocks)
-    if len(first) < 2:
+    messages = [*post.ahead, post.blocks]
+    if not (half := len(messages[0]) // 2):
         return None
-    *ahead, last = (first[: len(first) // 2], first[len(first) // 2 :], *later)
-    return replace(post, ahead=ahead, blocks=last)
+    messages[:1] = messages[0][:half], messages[0][half:]
+    return replace(post, ahead=messages[:-1], blocks=messages[-1])

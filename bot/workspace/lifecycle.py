@@ -14,7 +14,7 @@ from bot.chat.outbox import Outbox
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED, Approvals, Gate
 from bot.gate.stop import Interrupt
-from bot.store import blobs, cards, runs, permits, workspaces
+from bot.store import blobs, cards, permits, runs, workspaces
 from bot.store.tables import WorkspaceRow, WorkspaceState
 from bot.store.threads import Change, Claim
 from bot.workspace.backends import ISOLATED, LOCAL, MIRROR_MOUNT

@@ -13,8 +13,8 @@ import structlog
 from agent.cancelling import run_to_completion
 from agent.sandboxes.disk import Disk
 from bot.config import PolicyFile
-from bot.gate import EXPLAINED
 from bot.errors import SaysoError
+from bot.gate import EXPLAINED
 from bot.workspace.backends import CACHE_MOUNT, MIRROR_MOUNT
 from bot.workspace.checkout import Checkout, Checkpoint
 from bot.workspace.environments import scripts
