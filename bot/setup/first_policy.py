@@ -29,7 +29,7 @@ mounts = {mounts}
 env = {env}
 
 [agent]
-skills = ["screenshot"]       # it needs Chromium in the sandbox; add "xlsx" for spreadsheets
+# skills = ["screenshot"]     # it needs Chromium in the sandbox; add "xlsx" for spreadsheets
 
 [users]
 # Slack member id = GitHub login. People can also say `@sayso link`, if the App's device flow is on.
