@@ -19,8 +19,9 @@ from bot.store.tables import Permit
 from bot.tools.call import Call, Proposal
 from bot.tools.guides import with_guides
 from bot.tools.kind import Arguments, Tool
-from bot.tools.network import blocked_lines, granted_network, with_network
-from bot.workspace.pool import Box
+from bot.tools.network import blocked_lines, granted_network, loopback_lines, private_addresses, with_network
+from bot.workspace.box import Box
+from bot.workspace.provisioning import Provisioning
 from policies import Ask, Verdict, decide_tool, verdicts
 from policies.actions import Action, Bash, McpCall, Network
 from policies.grants import describe
@@ -65,7 +66,10 @@ class SandboxTool(Tool):
             raise Stopped(
                 "The run was stopped, and this was killed with everything that it had started."
             ) from None
-        output = replace(output, text="\n".join([output.text, *blocked_lines(box.egress)]))
+        notes = blocked_lines(box.egress)
+        if self.name in RUNS_CODE and call.active.workspace.has_proxy:
+            notes += loopback_lines(self._action(box, arguments).command, output)
+        output = replace(output, text="\n".join([output.text, *notes]))
         return await with_guides(call.active, arguments, output)
 
     async def in_sandbox(self, call: Call, box: Box, arguments: Arguments) -> ToolOutput:
@@ -81,6 +85,8 @@ class SandboxTool(Tool):
         if call.resumed and not was_proposed and self.name not in REPEATABLE:
             await call.settle("The command that it was for was interrupted.")
             return Refuse(await _unknown(call, self.name))  # it began unasked, whatever the verdict is now
+        provisioning = Provisioning(call.active.workspace, call.active.interrupt)
+        await provisioning.before_tool(box, runs_code=self.name in RUNS_CODE)
         verdict = await self._verdict(call, box, arguments)
         if isinstance(verdict, verdicts.Refuse):
             return await refuse(call, verdict)
@@ -122,9 +128,15 @@ class SandboxTool(Tool):
         if hosts := call.active.grants.hosts:
             rules = replace(rules, network_allow=(*rules.network_allow, *hosts))
         # In a thread, since even a short command can expand to a great deal.
-        return await asyncio.to_thread(
-            decide_tool, self.name, arguments, workspace=sandbox.workdir, rules=rules, tmpdir=sandbox.tmpdir
-        )
+        decide = partial(decide_tool, self.name, arguments, workspace=sandbox.workdir, tmpdir=sandbox.tmpdir)
+        verdict = await asyncio.to_thread(decide, rules=rules)
+        hosts = verdict.hosts if isinstance(verdict, Ask) and call.active.workspace.has_proxy else ()
+        if closed := private_addresses(
+            hosts
+        ):  # a card would be in vain: the proxy refuses them, and says why
+            rules = replace(rules, network_allow=(*rules.network_allow, *closed))
+            return await asyncio.to_thread(decide, rules=rules)
+        return verdict
 
     def _action(self, box: Box, arguments: Arguments) -> Bash:
         text = arguments["command" if self.name == "bash" else "code"] if self.name in RUNS_CODE else None
