@@ -17,7 +17,23 @@ from policies.verdicts import Reason
 
 Preset = Literal["balanced", "strict"]
 # These have cards of their own, or only read. A rule can take one away, and do nothing else to it.
-ONLY_REFUSABLE = ("publish", "comment", "share", "request_network", "sync", "pr_feedback", "ci_logs")
+ONLY_REFUSABLE = (
+    "publish",
+    "comment",
+    "share",
+    "request_network",
+    "sync",
+    "pr_feedback",
+    "ci_logs",
+    "read_issue",
+    "read_repository",
+    "checkout",
+    "fetch_url",
+    "review",
+    "edit_pull_request",
+    "create_issue",
+    "rerun_checks",
+)
 
 
 class OperatorRule(BaseModel):

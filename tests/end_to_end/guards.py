@@ -91,6 +91,7 @@ class Site:
     port: int = 0
     paths: list[str] = field(default_factory=list)
     files: dict[str, bytes] = field(default_factory=dict)
+    pages: dict[str, str] = field(default_factory=dict)
 
     @property
     def address(self):
@@ -104,6 +105,8 @@ class Site:
         self.paths.append(request.path)
         if request.path == "/to":
             raise web.HTTPFound(request.query_string)
+        if request.path in self.pages:
+            return web.Response(text=self.pages[request.path], content_type="text/html")
         return web.Response(body=self.files.get(request.path, f"served {request.path}\n".encode()))
 
 

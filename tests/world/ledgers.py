@@ -3,7 +3,16 @@
 import hashlib
 from dataclasses import dataclass, field
 
-WRITING_KINDS = ("push", "pull_request", "comment", "upload")
+# For each kind that is one REST call: the fields that its action and its evidence share with the write.
+_SHARED = {
+    "comment": (["number"], ["id", "url"]),
+    "comment_deletion": (["number", "id"], []),
+    "review": (["number"], ["id", "url"]),
+    "pull_request_edit": (["number"], []),
+    "issue": ([], ["number", "url"]),
+    "issue_closure": (["number"], []),
+}
+WRITING_KINDS = ("push", "pull_request", "rerun", "upload", *_SHARED)
 
 
 @dataclass
@@ -58,9 +67,13 @@ def _claim(entry):
         elif kind == "pull_request":
             claim |= {"branch": action["branch"], "base": action["base"], "draft": action["draft"]}
             wording, evidence = ["title"], ["number", "url"]
+        elif kind == "rerun":
+            claim |= {"id": action["run"], "number": action["attempt"]}
+            wording, evidence = [], []
         else:
-            claim |= {"number": action["number"]}
-            wording, evidence = [], ["id", "url"]
+            same, evidence = _SHARED[kind]
+            claim |= {name: action[name] for name in same}
+            wording = ["change", "value"] if kind == "pull_request_edit" else []
     if not entry.get("redacted"):
         claim |= {name: action[name] for name in wording}
     if entry.get("status") == "succeeded":
@@ -80,7 +93,16 @@ def _github_write(github, write):
         return seen | move | {"forced": write.forced}
     if write.kind == "pull_request":
         pull = github.repositories[write.repo.lower()].pull(write.number)
-        seen |= {"branch": pull.head, "base": pull.base, "title": pull.title, "draft": pull.draft}
+        title = next((event.before for event in pull.events if event.event == "renamed"), pull.title)
+        flips = sum(event.event in ("convert_to_draft", "ready_for_review") for event in pull.events)
+        seen |= {
+            "branch": pull.head,
+            "base": pull.base,
+            "title": title,
+            "draft": pull.draft ^ (flips % 2 == 1),
+        }
+    for change, value in write.request.items():
+        seen |= {"change": change, "value": value}
     return seen | {"number": write.number, "id": write.id, "url": write.url}
 
 

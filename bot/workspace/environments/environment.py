@@ -100,7 +100,7 @@ class Environment:
         return outcome
 
     async def has_edited_inputs(self, state: Checkpoint) -> bool:
-        recipe, lineage = await self.recipe(), state.lineage
+        recipe, lineage = await self.recipe(), (await self._as_edits_if_forked(state)).lineage
         if not recipe.is_cached or lineage.tree == lineage.baseline:
             return False
         before, after = await self.files(state, lineage.baseline), await self.files(state, lineage.tree)
@@ -133,10 +133,21 @@ class Environment:
             row = await recipes.get(session, self.repo)
         return Recipe.model_validate(row.recipe or {}), row.withdrawals
 
+    async def _as_edits_if_forked(self, state: Checkpoint) -> Checkpoint:
+        """Anyone can write a fork's files. Like the model's edits, they get no hosts without a card."""
+        lineage = state.lineage
+        if not (lineage.theirs and lineage.theirs.fork):
+            return state
+        staging = self.builds.repositories.staging(self.repo, self.claim.thread.id)
+        await Host(self.builds.github, staging, self.repo).load(state)
+        base = await staging.tree_of(lineage.base_commit)
+        return replace(state, lineage=replace(lineage, parents=(lineage.base_commit,), baseline=base))
+
     async def _order(self, state: Checkpoint, box: Box | None = None) -> Order | None:
         operator, (approved, withdrawals) = self.policy.current.repo(self.repo), await self._remembered()
         if not (recipe := approved.under(operator)).is_cached:
             return None
+        state = await self._as_edits_if_forked(state)
         lineage, known = state.lineage, box.installed.keys if box else {}
         if (asked := (recipe, withdrawals, lineage.baseline)) not in known:
             parts = [recipe.setup, recipe.setup_inputs, recipe.hosts, withdrawals]
