@@ -13,6 +13,7 @@ from bot.demo.tasks import Asked, Task
 REQUEST = re.compile(r"<request\b[^>]*>(.*?)</request>", re.S)
 UPLOAD = re.compile(r"^- (/.*/uploads/.*) \([\d,]+ bytes", re.M)
 RUN_ENDED = re.compile(r"<notice>[^<]*Take its task up again")
+REVIEW = "The next request is a review of your publish card"
 PAUSE = 0.25  # seconds a step, so that people can follow
 
 SCRIPTED = (
@@ -48,18 +49,25 @@ class _Run:
 
 async def answer(request: ModelRequest) -> Reply | str:
     """Replays the conversation to find the next step. It keeps no state."""
-    run, files = _Run(), list[str]()
+    run, files, title, is_review = _Run(), list[str](), "", False
     for seen in request.messages if request.tools else ():
         if (seen.role == "assistant" and not seen.calls) or (
             seen.role == "user" and RUN_ENDED.search(seen.text)
         ):
             run = _Run()
+        for each in seen.calls:
+            if each.name == "publish" and not isinstance(each.arguments, str):
+                title = each.arguments["title"]
         if seen.role == "tool":
             run.advance(seen.text)
         elif seen.role == "user":
             files += UPLOAD.findall(seen.text)
+            if REVIEW in seen.text:
+                run, is_review = _Run(), True
             for text in REQUEST.findall(seen.text):
-                run.add(_task_for(Asked(text.strip(), tuple(files))))
+                asked = Asked(text.strip(), tuple(files))
+                run.add(tasks.note_review(asked, title or "Review") if is_review else _task_for(asked))
+                is_review = False
     await asyncio.sleep(PAUSE)
     return run.step or "\n\n".join(dict.fromkeys(run.answers)) or SCRIPTED
 

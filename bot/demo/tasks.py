@@ -75,8 +75,16 @@ def publish(title: str, summary: str, tests: str | None = None, **options: Any) 
     """`options` go to the tool. The answer starts with `summary` only if the change is on its way."""
     if tests and not (output := (yield call("bash", command=tests))).rstrip().endswith("OK"):
         return not_run(output, "the tests") or quoted("The tests fail, so I did not publish.", output)
-    result = yield call("publish", title=title, body=summary, **options)
+    result = yield call(
+        "publish", title=title, body=summary, **({"checks": [tests]} if tests else {}), **options
+    )
     return publish_answer(result, f"{summary}{' The tests pass.' if tests else ''}")
+
+
+def note_review(asked: Asked, title: str) -> Task:
+    """A script cannot do whatever a reviewer asks, but it can change the work and publish again."""
+    yield call("write", path="REVIEW.md", content=f"{asked.text}\n")
+    return (yield from publish(title, "I am scripted, so I only wrote the reviewer's words in `REVIEW.md`."))
 
 
 def publish_answer(result: str, summary: str) -> str:

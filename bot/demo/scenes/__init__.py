@@ -1,9 +1,11 @@
 """What the playground suggests. A scene is one file here, and its line in `SCENES`."""
 
-from bot.demo.scenes import contents, dangerous, discount, workbook
+from bot.demo.scenes import contents, dangerous, discount, prices, shipping, workbook
 
 SCENES = (
     discount.SCENE,
+    shipping.SCENE,
+    prices.SCENE,
     contents.SCENE,
     dangerous.SCENE,
     workbook.SCENE,
