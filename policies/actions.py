@@ -38,13 +38,23 @@ class Bash(BaseAction):
     cwd: str
     tool: str = "bash"
     kind: Literal["bash"] = field(default="bash", kw_only=True)
-    noun = "command"
+    noun, undone_by = "command", "restore_files"
 
     @classmethod
     def describe(cls, fields: Mapping[str, str]) -> str:
         if fields.get("tool", "bash") != "bash":
             return f"Use {fields['tool']}: {fields['command']}"
         return "Run " + fields["command"].strip().replace("\n", " ⏎ ")
+
+
+@dataclass(frozen=True)
+class RestoreFiles(BaseAction):
+    """Takes back what the command of receipt `command` did to the working tree, which becomes `tree`."""
+
+    command: str
+    tree: str
+    kind: Literal["restore_files"] = field(default="restore_files", kw_only=True)
+    noun, summary = "restore", "Restore the files changed by the command {command}"
 
 
 @dataclass(frozen=True)
@@ -307,6 +317,7 @@ Action = (
     | Issue
     | IssueClosure
     | Rerun
+    | RestoreFiles
     | Share
     | Unshare
     | Upload

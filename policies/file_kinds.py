@@ -40,7 +40,7 @@ _PATTERNS: tuple[tuple[FileKind, str], ...] = (
         """*.min.js *.min.css *.map *.pb.go *_pb2.py *_pb2.pyi *_pb2_grpc.py *.generated.* *_generated.*
         *.gen.* *.g.dart *.designer.cs generated/ __generated__/ /dist/ /vendor/ node_modules/""",
     ),
-    ("docs", "*.md *.rst *.adoc license* changelog*"),
+    ("docs", "*.md *.rst *.adoc license license.txt changelog"),
 )
 
 

@@ -187,6 +187,7 @@ class CardMessage:
 def undoing_tool(permits: Sequence[Permit]) -> str:
     """Empty if nothing that was done has an inverse. Closing a new pull request undoes its push too."""
     done = sorted((p for p in permits if p.state == "succeeded"), key=lambda p: p.kind != "pull_request")
+    done = [permit for permit in done if permit.kind != "bash" or "tree_before" in permit.evidence]
     return next(filter(None, (action_types()[permit.kind].undone_by for permit in done)), "")
 
 

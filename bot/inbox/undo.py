@@ -1,4 +1,4 @@
-"""The Undo button of a decided card. It starts a run that raises the card of the inverse."""
+"""The Undo button of a decided card. It raises the card of the inverse, or restores a command's files."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,10 @@ from bot.chat.cards import undoing_tool
 from bot.inbox.item import Handling
 from bot.runs.queue import RunQueue
 from bot.store import permits, runs
+from bot.store.tables import Permit
+from bot.store.threads import Change
+from bot.tools.restore import Restore
+from policies import Person, may_deny
 
 
 @dataclass(frozen=True)
@@ -13,7 +17,7 @@ class Undo:
     queue: RunQueue
 
     async def clicked(self, handling: Handling, card: str) -> None:
-        if not await handling.admit():
+        if not (person := await handling.admit(handling.rule.approvers or ())):
             return
         async with handling.finish() as change:
             session, thread = change.session, change.thread
@@ -24,5 +28,21 @@ class Undo:
                 handling.whisper(change, "Undoing this is already under way.")
             elif await permits.has_undone(session, card):
                 handling.whisper(change, "This has been undone already.")
-            else:
+            elif tool != Restore.name or await self._stop_the_run(handling, change, person, done[0]):
                 (await self.queue.add(change, handling.item.user, tool)).undoes = card
+
+    async def _stop_the_run(
+        self, handling: Handling, change: Change, person: Person, command: Permit
+    ) -> bool:
+        """Restoring files takes no card, so it is for those who could have denied the command."""
+        if person.id not in (command.authority or {})["approvers"] and may_deny(
+            person, handling.rule, requester=command.requester
+        ):
+            handling.whisper(
+                change, "Only the person who asked for this command, or an approver, can undo it."
+            )
+            return False
+        for run in await runs.open_in(change.session, change.thread.id):
+            if run.state != "queued" and not run.ending:
+                await self.queue.stop(change, run, person.id)
+        return True

@@ -18,9 +18,10 @@ or changed and how you checked it, in Markdown. Claim only what a tool's result 
 
 _WITH_REPOSITORY = """\
 The working folder is a checkout of {repo}, based on `{base}`. Read the code before you change it, keep the \
-change to what was asked, and run the tests that bear on it. When a change is ready, call `publish`: after \
-approval it commits, pushes and opens or updates the pull request. Do not commit or push with git yourself. \
-`sync` brings in newer commits, `pr_feedback` and `ci_logs` read reviews and failed checks, and `comment` \
+change to what was asked, and run the tests that bear on it. When a change is ready, call `publish`: it \
+runs the checks in a fresh sandbox and, after approval, commits, pushes and opens or updates the pull \
+request. Do not commit or push with git yourself. `sync` brings in newer commits, `pr_feedback` and \
+`ci_logs` read reviews and failed checks, and `comment` \
 answers on the pull request. To review someone's pull request or fix their branch, `checkout` it first."""
 
 _WITHOUT_REPOSITORY = """\

@@ -16,6 +16,7 @@ from bot.tools.publish import Publish
 from bot.tools.read_issue import ReadIssue
 from bot.tools.read_repository import ReadRepository
 from bot.tools.rerun_checks import RerunChecks
+from bot.tools.restore import Restore
 from bot.tools.review import PostReview
 from bot.tools.share import ShareThread
 from bot.tools.sync import Sync
@@ -42,6 +43,7 @@ TOOLS: list[type[Tool]] = [
     RerunChecks,
     DeleteComment,
     CloseIssue,
+    Restore,
 ]
 
 

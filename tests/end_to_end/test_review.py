@@ -64,7 +64,7 @@ async def test_a_question_makes_no_author_and_a_reviewer_who_asks_for_changes_ne
         "Say why in a comment",
         bash("echo '# A sum' >> calc.py"),
         PUBLISH,
-        "Done.",
+        "Commented.",
     )
     third = await thread.card()
     await thread.shows("asked for changes", second)
@@ -78,7 +78,7 @@ async def test_a_question_makes_no_author_and_a_reviewer_who_asks_for_changes_ne
     assert f"Can be approved by <@{REQUESTER}>" in third.content
     assert world.github.writes == []
     await thread.click(third, "approve", REQUESTER)
-    await thread.shows("Done.")
+    await thread.shows("Commented.")
     (commit,) = await world.receipts(type="outcome", kind="commit")
     assert "Co-authored-by: Requester <requester@" in commit["action"]["message"]
     assert commit["authority"]["approvers"] == [COLLEAGUE, REQUESTER]

@@ -14,7 +14,8 @@ from policies import Action, may_approve
 
 async def preferred(active: ActiveRun, chat: Chat, publication: Publication) -> tuple[Action, ...]:
     """The leading actions that the requester's standing preferences cover."""
-    kinds = set() if publication.sensitive else await preferred_kinds(active, chat)
+    needs_a_click = publication.sensitive or publication.checks.needs_a_person
+    kinds = set() if needs_a_click else await preferred_kinds(active, chat)
     return tuple(takewhile(lambda action: action.kind in kinds, publication.actions))
 
 

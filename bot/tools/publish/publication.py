@@ -15,6 +15,7 @@ from bot.store.permits import failed_publish
 from bot.store.tables import User, Wording
 from bot.tools.active import ActiveRun
 from bot.tools.publish.authors import authors_of
+from bot.tools.publish.checks import run_checks
 from bot.tools.publish.proof import CheckReport
 from bot.tools.publish.route import route_of, with_closing_line
 from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
@@ -110,7 +111,7 @@ class Publications:
             )
         if plan.needs_push:
             await self._check_github_would_take(plan)
-        checks = CheckReport()
+        checks = await run_checks(active, proposal)
 
         intended: list[Action] = []
         if plan.needs_commit:

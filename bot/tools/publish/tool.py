@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
 
+from agent.errors import ToolError
 from agent.tools import ToolOutput
 from bot.chat.cards import CardAction, Question
 from bot.chat.markup import escape
@@ -23,6 +24,7 @@ from bot.tools.active import ActiveRun
 from bot.tools.call import Call, Proposal
 from bot.tools.kind import Arguments, Kind
 from bot.tools.publish.card import publish_question
+from bot.tools.publish.checks import choose, require_pass, send_back
 from bot.tools.publish.commit import MakeCommit
 from bot.tools.publish.earlier import screenshots, since_last_card
 from bot.tools.publish.preferences import preferred, preferred_kinds
@@ -36,6 +38,7 @@ from policies.actions import Commit, PullRequest, Push
 
 UNTITLED = "Changes from Slack"
 BY_PREFERENCE: Json = {"by": "preference", "approvers": []}
+UNPROVEN = "Nothing was published: the checks did not pass, so no preference applies."
 DEFERRED = (
     "Accepted. The requester has a standing preference, so this will be published with no card "
     "when you finish this run. Give your final answer; Sayso will add the result to it."
@@ -56,16 +59,20 @@ class Publish(Kind):
         title: Annotated[str, "The pull request's title: one line."],
         body: Annotated[str, "Its description, in Markdown: what changed, why, and how it was tested."] = "",
         message: Annotated[str, "The commit message. The title, if left out."] = "",
+        checks: Annotated[tuple[str, ...], "Test commands, used if the repository has no checks."] = (),
     ) -> Proposal | str:
         """Ask to commit every change in the workspace, push it, and open or update the pull request."""
         active, wording = call.active, Wording(title, body, message)
         await active.box()
         async with active.change():
             active.run.wording = wording
+        await choose(active, checks)
         try:
             publication = await self.publications.prepare(active, wording)
+            await send_back(call, publication.checks)
+            require_pass(active, publication.checks)
         except EXPLAINED as error:
-            if not isinstance(error, NothingToPublish):  # the model's account of it may differ
+            if not isinstance(error, NothingToPublish | ToolError):  # the model's account of it may differ
                 await active.say(f":warning: {escape(str(error))} The work is kept.")
             raise
         if await preferred(active, self.chat, publication):
@@ -135,9 +142,12 @@ class Publish(Kind):
             return ""
         publication = await self._as_last_worded(active)
         covered = await preferred(active, self.chat, publication)
-        if active.run.publish_deferred and len(covered) < len(publication.actions):
+        is_unproven = publication.checks.needs_a_person
+        if is_unproven or (active.run.publish_deferred and len(covered) < len(publication.actions)):
             async with active.change():
                 active.run.card_follows = True
+        if is_unproven:
+            return UNPROVEN
         return await _proposal(active, publication, covered, BY_PREFERENCE) if covered else ""
 
     async def _as_last_worded(self, active: ActiveRun) -> Publication:
@@ -169,6 +179,7 @@ async def _on_a_card(active: ActiveRun, publication: Publication) -> Proposal:
 async def _proposal(
     active: ActiveRun, publication: Publication, actions: tuple[Action, ...], authority: Question | Json
 ) -> Proposal:
+    require_pass(active, publication.checks)
     proposed = publication.proposal
     diff = (await asyncio.to_thread(active.mask, proposed.diff)).encode(errors="backslashreplace")
     shown = {

@@ -143,6 +143,10 @@ class Checkout:
         """After a merge or a close: only the unpublished edits, on a new branch from the base's head."""
         return await merges.restart(self._host, state, check_branch(branch), base or state.lineage.base)
 
+    async def take_back(self, state: Checkpoint, before: str, after: str, bundle: bytes) -> Merged:
+        """Reverses the step from one snapshot's tree to another's. `bundle` holds both."""
+        return await merges.take_back(self._host, state, before, after, bundle)
+
     async def uncommit(self, state: Checkpoint) -> Checkpoint:
         """Turns unpushed commits back into edits, as when one holds a secret or lacks a signature."""
         return await merges.uncommit(self._host, state)

@@ -42,6 +42,17 @@ async def restart(host: Host, state: Checkpoint, branch: str, base: str) -> Merg
     return await _report(host, state, lineage, "unchanged", state.lineage.conflicts)
 
 
+async def take_back(host: Host, state: Checkpoint, before: str, after: str, bundle: bytes) -> Merged:
+    lineage = state.lineage
+    await host.load(state)
+    await host.load_objects([before, after], bundle, lineage.base, lineage.base_commit)
+    merged = await host.history.carry(after, before, lineage.tree)
+    files = tuple(entry.path for entry in await host.staging.entries(lineage.tree, merged.tree))
+    conflicts = tuple(dict.fromkeys((*lineage.conflicts, *merged.conflicts)))
+    lineage = replace(lineage, tree=merged.tree, conflicts=conflicts, epoch=lineage.epoch + bool(files))
+    return Merged(await host.save(lineage), files=files, conflicts=merged.conflicts)
+
+
 async def uncommit(host: Host, state: Checkpoint) -> Checkpoint:
     await host.load(state)
     lineage = state.lineage
