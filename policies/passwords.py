@@ -26,7 +26,7 @@ _NAME_WORDS = "pass pw pin secret token credential key _auth"
 _SIGN = r"(?P<sign> {0,32}+(?:=>|[:?]?=(?!=)|:(?:\*\*)?) {0,8}+)"
 # The words of which a text must have one, and the pattern to search it with. Both are in lower case.
 _PLACES = (
-    (_NAME_WORDS, rf"{_NAME}(?:\\?[\"'`]|\*\*)?\]?(?:: ?str)?{_SIGN}b?{_VALUE}"),
+    (_NAME_WORDS, rf"{_NAME}(?:\\?[\"'`]|\*\*)?\]?(?:: ?str)?{_SIGN}(?:b(?=[\"']))?{_VALUE}"),
     (_NAME_WORDS, rf"{_NAME}>\s{{0,40}}+(?:<!\[cdata\[)?(?P<inside>[^<\n]{{1,512}}?)(?:\]\]>)?\s{{0,40}}+</"),
     (_NAME_WORDS, rf"{_NAME}[\"']?,?\s{{1,40}}+\"?value\"? ?[:=] ?{_VALUE}"),
     (_NAME_WORDS, rf"(?:define|setenv|put|setproperty)\( ?[\"'][\w.]{{0,40}}{_NAME}[\"'], ?{_QUOTED}"),

@@ -9,12 +9,19 @@ from typing import Any
 
 import rfc8785
 
-from policies.secrets import MASK, mask, mask_environment
+from policies.secrets import MASK, mask_environment, mask_whole
 
 MAX_TEXT_CHARACTERS = 50_000
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _SHARE_TOKEN = re.compile(r"(?<=/s/)[\w-]{22,}")  # one share must not pass on the link to another
-_QUOTED_VARIABLE = re.compile(r"(?m)(`|^ {0,8}[-*] )([A-Z][A-Z0-9_]{1,80}=)[^`\n]+")
+# A variable's value may name an internal host, so it is hidden unless it is a count, a switch or a mode.
+_HARMLESS = re.compile(
+    r"(?i:[\"']?(?:\d{1,6}(?:\.\d{1,3}){0,2}[a-z]{0,3}|true|false|yes|no|on|off|debug|info|warn(?:ing)?|error"
+    r"|dev(?:elopment)?|test(?:ing)?|staging|prod(?:uction)?|utc)[\"']?[.,;]?)(?![^\s`])"
+)
+_QUOTED_VARIABLE = re.compile(
+    rf"(?m)(`|^ {{0,8}}[-*] )([A-Z][A-Z0-9_]{{1,80}}=)(?!{_HARMLESS.pattern})[^`\n]+"
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ def build_snapshot(title: str, turns: Sequence[SharedTurn], known_secrets: Itera
     known = tuple(known_secrets)
 
     def clean(text: str) -> str:
-        text = _UNSTORABLE.sub("\ufffd", mask_environment(mask(text, known)))
+        text = _UNSTORABLE.sub("\ufffd", mask_environment(mask_whole(text, known), _HARMLESS))
         text = _SHARE_TOKEN.sub(MASK, _QUOTED_VARIABLE.sub(rf"\1\2{MASK}", text))
         extra = len(text) - MAX_TEXT_CHARACTERS
         return text if extra <= 0 else f"{text[:MAX_TEXT_CHARACTERS]}\n[{extra} more characters]"

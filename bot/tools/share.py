@@ -13,6 +13,7 @@ from bot.chat.cards import Exhibit, Question
 from bot.chat.messages import Button, Message
 from bot.chat.outbox import Outbox
 from bot.chat.requests import Request
+from bot.chat.secret_rules import SecretRules
 from bot.chat.service import Chat
 from bot.chat.snapshot import SharedTurn, build_snapshot, snapshot_digest
 from bot.chat.wording import count, moment, span
@@ -45,6 +46,7 @@ class ShareThread(Kind):
     name, needs_repository = "share", False
     chat: Chat
     settings: Settings
+    rules: SecretRules
 
     async def propose(self, call: Call) -> Proposal | str:
         """Ask to make a copy of this conversation readable by link. Use it only when asked to."""
@@ -53,8 +55,7 @@ class ShareThread(Kind):
         turns = await self._turns(active)
         if not turns:
             return "There is nothing to share yet: I have not worked on a request in this thread."
-        title = turns[0].requests[0].strip().partition("\n")[0]
-        snapshot = await asyncio.to_thread(build_snapshot, title, turns, self.settings.secrets())
+        snapshot = await asyncio.to_thread(self._snapshot, turns)
         life = active.policy.sharing.ttl.total_seconds()
         question = Question(
             "share",
@@ -63,8 +64,9 @@ class ShareThread(Kind):
             (
                 f"Anyone who has the link can read it for {span(life)}, with no sign-in.",
                 f"They will see {count(len(turns), 'run')} as of now: the requests, who made them, "
-                "my answers and the names of the tools that I used. They will not see commands, output, "
-                "reasoning, files or anyone's other messages. Likely secrets are masked.",
+                "my answers and the names of the tools that I used. That includes any command, output or "
+                "code that a request or an answer quotes. The rest of the thread stays private.",
+                "Likely secrets are masked, but one can be missed: read the text before you approve.",
             ),
             exhibits=(Exhibit("What they will read", _transcript(snapshot), "shared.txt"),),
         )
@@ -80,6 +82,14 @@ class ShareThread(Kind):
         if permit.state != "succeeded":
             return ToolOutput(f"Nothing was shared. {permit.evidence['error']}", is_error=True)
         return ToolOutput("The link is posted in the thread. `unshare` or its Revoke button ends it at once.")
+
+    def _snapshot(self, turns: list[SharedTurn]) -> Json:
+        texts = [text for turn in turns for text in (*turn.requests, turn.answer)]
+        known = [
+            *self.settings.secrets(),
+            *(found for text in texts for found in self.rules.secrets_in(text)),
+        ]
+        return build_snapshot(texts[0].strip().partition("\n")[0], turns, known)
 
     async def _turns(self, active: ActiveRun) -> list[SharedTurn]:
         await active.store()  # so that the newest reply is stored

@@ -7,6 +7,10 @@ import pytest
 from tests.end_to_end.guards import bash, fetch, kinds, links_in, results
 from tests.world import BYSTANDER, COLLEAGUE, REQUESTER, Reply, call
 
+VENDORS_KEY = (
+    "lin_" + "api_Qx7Lm2Vb9Tz4Kd8Rw3Hy6Nc1Pf5Gj0SaEu2Bo7Wi"
+)  # only the maintained rules know its shape
+
 
 async def shared(thread):
     await thread.mention("share")
@@ -20,7 +24,7 @@ async def shared(thread):
 async def test_a_share_shows_what_its_card_said_until_it_is_revoked_expires_or_is_turned_off(world):
     thread = await world.say("a colleague's aside", user=COLLEAGUE)
     looking = Reply(calls=bash("echo tool-body").calls, thinking="some reasoning")
-    await thread.mention("explain add", looking, "It <b>subtracts</b>.", user=REQUESTER)
+    await thread.mention("explain add", looking, f"It <b>subtracts</b>. See {VENDORS_KEY}", user=REQUESTER)
     thread.requester = REQUESTER
     await thread.reply()
     unknown = await fetch(f"{world.url}/s/{'a' * 43}")
@@ -28,7 +32,7 @@ async def test_a_share_shows_what_its_card_said_until_it_is_revoked_expires_or_i
 
     await thread.mention("share")
     card = await thread.card()
-    for words in ("Anyone who has the link", "Requester: explain add", "Tools: bash", "subtracts"):
+    for words in ("Anyone who has the link", "Requester: explain add", "Tools: bash", "subtracts", "quotes"):
         assert words in card.content
     await thread.click(card, "deny")
     await thread.reply()
@@ -42,7 +46,7 @@ async def test_a_share_shows_what_its_card_said_until_it_is_revoked_expires_or_i
         assert status == 200
         assert "explain add" in page
         assert "subtracts" in page
-        for hidden in ("tool-body", "some reasoning", "aside", "A later answer"):
+        for hidden in ("tool-body", "some reasoning", "aside", "A later answer", VENDORS_KEY):
             assert hidden not in page
     assert "<b>" not in (await fetch(link))[1]
 

@@ -60,6 +60,13 @@ def test_a_snapshot_holds_no_secret_and_no_environment():
         assert secret not in json.dumps(snapshot)
 
 
+def test_a_snapshot_hides_a_whole_password_and_keeps_a_harmless_setting():
+    text = "Set `MAX_RETRIES=3` and `DB_PASSWORD={}`.\n"
+    text += "```\nDEBUG=true pytest\nTIMEOUT=30s\nSMTP_PIN={}\n```\npasswd: {}"
+    turn = SharedTurn("A", ["Why?"], text.format("b7$Yq&2r", "4821", "b7$Yq&2r"))
+    assert build_snapshot("", [turn], ())["turns"][0]["answer"] == text.format(*["[masked]"] * 3)
+
+
 def test_the_digest_survives_storage_and_binds_every_word():
     snapshot = build_snapshot("odd \ud800\0", [TURN], ())
     assert snapshot_digest(json.loads(json.dumps(snapshot, sort_keys=True))) == snapshot_digest(snapshot)
