@@ -33,6 +33,7 @@ class Operation(StrEnum):
     CHANGE_DRAFT = "change_draft"
     WRITE_ISSUE = "write_issue"
     RERUN = "rerun"
+    ATTEST = "attest"
 
 
 PERMISSIONS: Mapping[Operation, Mapping[str, str]] = MappingProxyType(
@@ -56,6 +57,7 @@ PERMISSIONS: Mapping[Operation, Mapping[str, str]] = MappingProxyType(
         Operation.CHANGE_DRAFT: {"pull_requests": "write", "contents": "write"},
         Operation.WRITE_ISSUE: {"issues": "write"},
         Operation.RERUN: {"actions": "write"},
+        Operation.ATTEST: {"checks": "write"},
     }
 )
 
@@ -66,6 +68,7 @@ OPTIONAL: Mapping[Operation, str] = MappingProxyType(
         Operation.READ_ISSUES: "read issues",
         Operation.WRITE_ISSUE: "create and comment on issues",
         Operation.RERUN: "re-run failed GitHub Actions jobs",
+        Operation.ATTEST: "put a signed statement on each push, in repositories with `attest = true`",
         Operation.PUSH_WORKFLOWS: "change files under .github/workflows",
     }
 )

@@ -19,7 +19,7 @@ SAYSO = Path(sys.executable).with_name("sayso")
 IMPORTING = (sys.executable, "-c", "import litellm")
 
 
-def chain(key, entries, head=Appended(0, "0" * 64)):  # noqa: B008
+def chain(key, entries, head=Appended(0, "0" * 64), at=lambda number: datetime.now(UTC)):  # noqa: B008
     """Rows of pushes, each a decision, an intent and an outcome, as the gate writes them."""
     for number in range(head.seq, head.seq + entries):
         push, step = divmod(number, 3)
@@ -39,7 +39,7 @@ def chain(key, entries, head=Appended(0, "0" * 64)):  # noqa: B008
             "token": {"repositories": ["app"], "permissions": {"contents": "write"}},
             **({"status": "approved"}, {}, {"status": "succeeded", "evidence": {"sha": action.new}})[step],
         }
-        row = signed_row(key, head, fields, datetime.now(UTC))
+        row = signed_row(key, head, fields, at(number))
         head = Appended(row["seq"], row["hash"])
         yield row
 

@@ -21,6 +21,7 @@ COMMANDS = {
     "serve": ("bot.cli.serve:serve", "Run the bot."),
     "policy": ("bot.cli.policy:app", "Explain what the policy would do with a command."),
     "audit": ("bot.cli.audit:app", "List, export and verify receipts."),
+    "attest": ("bot.cli.attest:app", "Verify the signed statements on a pull request."),
     "backup": ("bot.cli.backup:backup", "Take a consistent copy of the bot's state."),
 }
 

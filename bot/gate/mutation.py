@@ -27,6 +27,7 @@ class Mutation(ABC):
 
     action: BaseAction
     outlives_run: ClassVar[bool] = False  # clean-up, which Stop must not prevent
+    waits_out_outages: ClassVar[bool] = True  # False if its caller tries again later
 
     async def check(self) -> None:
         """Raises unless it is still allowed and the world is still as the card showed it."""

@@ -57,8 +57,9 @@ class Gate:
     ) -> Outcome:
         was_in_doubt = may_have_happened = permit.state == "started"
         interrupt = self.interrupts.of(permit.run_id)
+        may_pass = _may_pass if mutation.waits_out_outages else lambda _: False
         try:
-            async for attempt in self.outages.retrying(interrupt, _may_pass):
+            async for attempt in self.outages.retrying(interrupt, may_pass):
                 with attempt:
                     if may_have_happened and (evidence := await mutation.find()) is not None:
                         break

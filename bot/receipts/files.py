@@ -17,6 +17,7 @@ from bot.receipts.format import MAX_LINE_BYTES, key_text
 
 # Every Ed25519 public key in PEM is these bytes and then the key (RFC 8410).
 _DER_PREFIX = bytes.fromhex("302a300506032b6570032100")
+_WHERE = "`sayso audit key` prints the right one."
 _PEM = re.compile(r"-----BEGIN PUBLIC KEY-----([^-]*)-----END PUBLIC KEY-----")
 
 
@@ -35,22 +36,30 @@ def lines_of(path: Path) -> Iterator[str]:
 
 def read_public_key(path: Path) -> str:
     """The key in a PEM file, as entries write it."""
+    key, *others = read_public_keys(path)
+    if others:
+        raise ConfigError(f"--key: {path} is not one Ed25519 public key in PEM form, but several. {_WHERE}")
+    return key
+
+
+def read_public_keys(path: Path) -> list[str]:
     text = ""
     for line in lines_of(path):
         text += line
         if len(text) > 65536:
             break
-    blocks = _PEM.findall(text)
-    if len(blocks) == 1:
-        with suppress(ValueError):
-            der = b64decode("".join(blocks[0].replace("\\n", "").split()), validate=True)
-            if der.startswith(_DER_PREFIX):
-                return key_text(Ed25519PublicKey.from_public_bytes(der.removeprefix(_DER_PREFIX)))
+    with suppress(ValueError):
+        if keys := [_public_key(block) for block in _PEM.findall(text)]:
+            return keys
     what = "holds a private key, which verifying never needs" if "PRIVATE KEY" in text else None
-    raise ConfigError(
-        f"--key: {path} {what or 'is not one Ed25519 public key in PEM form'}. "
-        "`sayso audit key` prints the right one."
-    )
+    raise ConfigError(f"--key: {path} {what or 'is not one Ed25519 public key in PEM form'}. {_WHERE}")
+
+
+def _public_key(block: str) -> str:
+    der = b64decode("".join(block.replace("\\n", "").split()), validate=True)
+    if not der.startswith(_DER_PREFIX):
+        raise ValueError("not an Ed25519 key")
+    return key_text(Ed25519PublicKey.from_public_bytes(der.removeprefix(_DER_PREFIX)))
 
 
 def public_pem(key: str) -> str:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import webencodings
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -82,7 +83,7 @@ class Keys:
 def read_key(path: Path) -> Ed25519PrivateKey:
     try:
         with path.open("rb") as file:
-            return _parse(file.read(65536).removeprefix(b"\xef\xbb\xbf"), str(path))
+            return _parse(webencodings.decode(file.read(65536), "utf-8")[0].encode(), str(path))
     except OSError as error:
         raise ConfigError(f"The signing key {path} cannot be read: {error.strerror}.") from None
 

@@ -96,6 +96,11 @@ class Ledger:
             await self._head(session)
         return self.signer
 
+    async def current_key(self) -> Ed25519PrivateKey:
+        """For attestations, whose signed bytes can never pass for an entry's."""
+        await self.current_signer()
+        return self._key
+
     async def head_hash(self, session: AsyncSession) -> str:
         return (await self._head(session)).hash
 

@@ -88,6 +88,18 @@ async def run_entries(session: AsyncSession, run: str) -> list[Json]:
     return [json.loads(line) for line in lines]
 
 
+async def chain_head(session: AsyncSession) -> tuple[int, str]:
+    seq, head = (
+        await session.execute(select(Entry.seq, Entry.hash).order_by(Entry.seq.desc()).limit(1))
+    ).one()
+    return seq, head
+
+
+async def handovers(session: AsyncSession) -> list[str]:
+    """The entries in which a key named its successor, oldest first."""
+    return list(await session.scalars(select(Entry.line).filter_by(status="retired").order_by(Entry.seq)))
+
+
 async def find_receipt(session: AsyncSession, typed: str) -> Receipt:
     """By its id, or by the start of it, with or without `rcpt_`."""
     for start in (typed, typed.lower(), f"rcpt_{typed.lower()}") if typed else ():

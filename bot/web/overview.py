@@ -16,7 +16,8 @@ log = structlog.get_logger()
 
 WEEKS = 8
 PAGE_WAITS_SECONDS = 0.3
-REST_FACTOR = 20  # a count that outlasts a page's wait is reused for this many times what it took
+LONG_COUNT_SECONDS = 1.0
+REST_FACTOR = 20  # a long count is reused for this many times what it took
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _short_span(seconds: float) -> str:
 
 MEASURES = (
     Measure("Changes", lambda each: each.changes, "{:,.0f}".format),
-    Measure("Cards a run", lambda each: each.cards_per_run, "{:.1f}".format),
+    Measure("Cards per run", lambda each: each.cards_per_run, "{:.1f}".format),
     Measure("Denials", lambda each: each.denials, "{:,.0f}".format),
     Measure("Time to decide", lambda each: each.median_wait, _short_span),
     Measure("Cost", lambda each: None if each.unpriced and not each.cost else each.cost, money),
@@ -96,7 +97,7 @@ class Overviews:
             self._latest = now, await count(self._database, weeks, self._changing)
         except STORAGE_ERRORS as error:
             log.warning("the viewer's figures could not be counted", cause=str(error))
-        if (took := time.monotonic() - began) > PAGE_WAITS_SECONDS:
+        if (took := time.monotonic() - began) > LONG_COUNT_SECONDS:
             self._good_until = time.monotonic() + REST_FACTOR * took
 
 

@@ -3,6 +3,7 @@
 `Uncertain` means that it may have happened. Any other error means that it did not.
 """
 
+from github_ops.writes.check_runs import create_check_run
 from github_ops.writes.comments import comment, delete_comment, review
 from github_ops.writes.issues import close_issue, create_issue
 from github_ops.writes.publishing import open_pull_request, push
@@ -21,6 +22,7 @@ __all__ = [
     "add_reviewer",
     "close_issue",
     "comment",
+    "create_check_run",
     "create_issue",
     "delete_comment",
     "edit_pull_request",

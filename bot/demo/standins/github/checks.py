@@ -5,13 +5,16 @@ from typing import Any
 
 from aiohttp import web
 
-from bot.demo.standins.github.records import CheckRun, Refusal
+from bot.demo.standins.github.records import CheckRun, Refusal, Write
 from bot.demo.standins.github.repository import Repository
 from bot.demo.standins.github.state import REPO, Handler, Request
 
+CONCLUSIONS = ("action_required", "cancelled", "failure", "neutral", "success", "skipped", "timed_out")
+MAX_TEXT = 65_535
+
 
 def check_json(repo: Repository, check: CheckRun) -> dict[str, Any]:
-    output = {"title": None, "summary": check.summary or None, "text": None}
+    output = {"title": check.title, "summary": check.summary or None, "text": check.text}
     return {
         "id": check.id,
         "name": check.name,
@@ -22,7 +25,8 @@ def check_json(repo: Repository, check: CheckRun) -> dict[str, Any]:
         "html_url": f"{repo.url}/runs/{check.id}",
         "details_url": f"{repo.url}/actions/runs/{check.id}/job/{check.id}",
         "output": output | {"annotations_count": len(check.annotations)},
-        "app": {"slug": "other-ci" if check.log is None else "github-actions"},
+        "app": {"slug": check.app or ("other-ci" if check.log is None else "github-actions")},
+        "external_id": check.external_id,
     }
 
 
@@ -36,9 +40,35 @@ async def list_checks(request: Request) -> web.Response:
     repo = request.repo("checks")
     sha = await commit_of(request, repo)
     checks = [check for check in repo.checks if check.sha == sha]
+    checks = [check for check in checks if request.http.query.get("check_name", check.name) == check.name]
     if request.http.query.get("filter") != "all":
         checks = list({check.name: check for check in checks}.values())
     return request.page([check_json(repo, check) for check in checks], "check_runs")
+
+
+async def create_check_run(request: Request) -> web.Response:
+    repo, state, body = request.repo("checks", "write"), request.state, request.body
+    name, commit, output = request.text("name"), request.text("head_sha"), body.get("output", {})
+    if len(commit) != 40 or not await repo.head(commit):
+        raise Refusal(422, f"No commit found for SHA: {commit}")
+    if (body.get("status") == "completed" or "conclusion" in body) and body.get(
+        "conclusion"
+    ) not in CONCLUSIONS:
+        raise Refusal(422, 'Invalid request.\n\n"conclusion" wasn\'t supplied.')
+    if output and not (output.get("title") and output.get("summary")):
+        raise Refusal(422, 'Invalid request.\n\n"summary", "title" weren\'t supplied.')
+    if any(len(output.get(part, "")) > MAX_TEXT for part in ("summary", "text")):
+        raise Refusal(422, f"Invalid request.\n\nOnly {MAX_TEXT} characters are allowed.")
+    check = await repo.add_check(
+        commit, name, body.get("conclusion"), log=None, summary=output.get("summary", "")
+    )
+    check.app, check.external_id = state.app.slug, body.get("external_id", "")
+    check.title, check.text = output.get("title"), output.get("text")
+    answer = check_json(repo, check)
+    state.writes.append(
+        Write("check_run", repo.name, request.credential, id=check.id, url=answer["html_url"])
+    )
+    return web.json_response(answer, status=201)
 
 
 async def list_annotations(request: Request) -> web.Response:
@@ -86,6 +116,7 @@ async def job_log(request: Request) -> web.Response:
 
 
 ROUTES: dict[str, Handler] = {
+    f"POST {REPO}/check-runs": create_check_run,
     f"GET {REPO}/commits/{{ref}}/check-runs": list_checks,
     f"GET {REPO}/commits/{{ref}}/status": combined_status,
     f"GET {REPO}/check-runs/{{id}}/annotations": list_annotations,

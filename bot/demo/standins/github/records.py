@@ -37,6 +37,7 @@ class Write:
         "issue",
         "issue_closure",
         "rerun",
+        "check_run",
     ]
     repo: str
     token: str = field(repr=False)
@@ -175,6 +176,11 @@ class CheckRun:
     started_by: str = "octo-dev"
     annotations: list[tuple[str, int, str]] = field(default_factory=list)
     """As (path, line, message)."""
+    app: str | None = None
+    """The slug of the App, if it is the one that reported it."""
+    external_id: str = ""
+    title: str | None = None
+    text: str | None = None
     reported_at: str | None = None
 
 

@@ -65,6 +65,31 @@ async def list_files(request: Request) -> web.Response:
     return request.page(await changed_files(repo, pull, pull.head_sha))
 
 
+async def list_commits(request: Request) -> web.Response:
+    """GitHub finds a person's account by their address, and often finds none. It lists 250."""
+    repo, pull = find_pull(request)
+    fields = "%x01".join(("%H", "%P", "%an", "%ae", "%cn", "%ce", "%B"))
+    log = await repo.git("log", "-z", "--reverse", f"--format={fields}", f"{pull.base_sha}..{pull.head_sha}")
+
+    def account(email: str) -> dict[str, Any] | None:
+        local, _, domain = email.lower().partition("@")
+        return request.state.users.get(local.rpartition("+")[2]) if "noreply" in domain else None
+
+    commits = []
+    for record in filter(None, log.split("\0")):
+        sha, parents, author, author_email, committer, committer_email, message = record.split("\1", 6)
+        written = {
+            "author": {"name": author, "email": author_email},
+            "committer": {"name": committer, "email": committer_email},
+            "message": message.rstrip("\n"),
+        }
+        accounts = {"author": account(author_email), "committer": account(committer_email)}
+        commits.append(
+            {"sha": sha, "commit": written, "parents": [{"sha": p} for p in parents.split()]} | accounts
+        )
+    return request.page(commits[:250])
+
+
 async def list_reviews(request: Request) -> web.Response:
     _, pull = find_pull(request)
     return request.page([review_json(request.state, pull, review) for review in pull.reviews])
@@ -128,6 +153,7 @@ async def reply(request: Request) -> web.Response:
 
 
 ROUTES: dict[str, Handler] = {
+    f"GET {REPO}/pulls/{{number}}/commits": list_commits,
     f"GET {REPO}/pulls/{{number}}/files": list_files,
     f"GET {REPO}/pulls/{{number}}/reviews": list_reviews,
     f"POST {REPO}/pulls/{{number}}/reviews": create_review,
