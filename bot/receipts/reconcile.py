@@ -118,7 +118,9 @@ async def _judge(
         if receipt.status == "unknown":
             report.still_open.append(finding(" (another receipt accounts for the same write)"))
     elif receipt.status == "succeeded":
-        if write is None:
+        if write is None and now - receipt.at < SILENCE_COUNTS_AFTER:
+            report.still_open.append(finding(" (not in GitHub's lists yet; too recent to judge)"))
+        elif write is None:
             report.receipts_without_write.append(finding())
     elif write:
         await _settle(database, ledger, receipt, "succeeded", write.evidence)

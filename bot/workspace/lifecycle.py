@@ -14,7 +14,7 @@ from bot.chat.outbox import Outbox
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED, Approvals, Gate
 from bot.gate.stop import Interrupt
-from bot.store import blobs, cards, permits, runs, workspaces
+from bot.store import blobs, cards, permits, runs, sources, workspaces
 from bot.store.tables import WorkspaceRow, WorkspaceState
 from bot.store.threads import Change, Claim
 from bot.workspace.backends import ISOLATED, LOCAL, MIRROR_MOUNT
@@ -27,7 +27,7 @@ from bot.workspace.environments.environment import Environment
 from bot.workspace.environments.report import Report
 from bot.workspace.pool import SandboxPool
 from bot.workspace.saved import load_checkpoint, store_checkpoint
-from github_ops import GitHubApp, Repositories
+from github_ops import GitHubApp, Reads, Repositories
 
 log = structlog.get_logger()
 
@@ -163,6 +163,9 @@ class Workspace(Workspaces):
             async with self.claim.read() as session:
                 run = await runs.latest_begun(session, self.claim.thread.id)
             await self.access.require(run.requester, repo, "read")
+            if (await Reads(self.github).repository(repo)).private:
+                async with self.claim.change() as change:
+                    await sources.add(change.session, change.thread.id, "private", repo)
 
         return explain(await self.checkout().submodules(box.sandbox, checkpoint, require_access))
 

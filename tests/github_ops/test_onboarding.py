@@ -44,3 +44,13 @@ async def test_a_manifests_code_gives_a_working_app_once(github):
     await app.aclose()
     with pytest.raises(Refused, match="works once"):
         await convert_manifest(code, github.api_url)
+
+
+async def test_a_code_that_expires_says_who_may_link_to_a_private_app(github, app):
+    github.app.owner, github.app.owner_type = "founder", "User"
+    flow = DeviceFlow(app)
+    code = await flow.start()
+    github.browser.enter_code(code.user_code, "colleague")
+    github.browser.devices[code.device_code].expires_at = 0
+    with pytest.raises(LinkFailed, match=r"expired.*only founder.*\[users\]"):
+        await flow.poll(code.device_code)

@@ -104,10 +104,12 @@ async def test_one_receipt_does_not_cover_two_writes(world):
     assert len((await world.run()).writes_without_receipt) == 2
 
 
-async def test_receipts_with_no_write_are_found(books, world):
+async def test_receipts_with_no_write_are_found_once_github_has_had_time_to_list_it(books, world):
     await world.record("succeeded")
     claimed = await record_unmade_writes(books, "succeeded")
-    report = await world.run()
+    fresh = await world.run()
+    assert fresh.agrees and [finding.receipt for finding in fresh.still_open] == claimed
+    report = await world.run(now=datetime.now(UTC) + timedelta(minutes=5))
     assert [finding.receipt for finding in report.receipts_without_write] == claimed
     assert (report.agrees, report.writes_without_receipt) == (False, [])
     assert (await world.run(since=datetime.now(UTC) + timedelta(hours=1))).agrees
