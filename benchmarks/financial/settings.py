@@ -10,13 +10,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from agent.models.suggested import ANTHROPIC_MODEL, OPENAI_MODEL
 from benchmarks.financial.attempt import Limits
 from benchmarks.financial.task import Task
 from benchmarks.financial.tasks import TASKS
 
 VARIABLES = """\
 variables:
-  BENCHMARK_MODELS        models to compare, such as openai/gpt-5,anthropic/claude-sonnet-4-5
+  BENCHMARK_MODELS        models to compare, such as openai/gpt-6.1-sol,anthropic/claude-sonnet-5-5
   BENCHMARK_RUN_DIR       where results go (benchmark-runs)
   BENCHMARK_DB_PATH       the SQLite file (results.sqlite3 in that folder)
   BENCHMARK_ARTIFACT_DIR  what the models made (artifacts in that folder)
@@ -56,7 +57,9 @@ def read_settings(arguments: Sequence[str], env: Mapping[str, str]) -> Settings:
     given = parser.parse_args(arguments)
     models = tuple(dict.fromkeys(env.get("BENCHMARK_MODELS", "").replace(",", " ").split()))
     if not models:
-        parser.error("BENCHMARK_MODELS names no model. Set it to a list such as openai/gpt-5,openai/gpt-4o.")
+        parser.error(
+            f"BENCHMARK_MODELS names no model. Set it to a list such as {OPENAI_MODEL},{ANTHROPIC_MODEL}."
+        )
 
     def path(variable: str, default: Path) -> Path:
         return Path(env.get(variable, "").strip() or default).expanduser().absolute()

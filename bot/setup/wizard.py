@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from agent.models.suggested import ANTHROPIC_MODEL
 from bot.config import Policy, Settings, load_policy, parse_policy
 from bot.config.files import read_text
 from bot.config.settings import VARIABLES
@@ -23,11 +24,11 @@ from github_ops.onboarding import CreatedApp
 
 Checker = Callable[[Settings], Coroutine[Any, Any, list[Check]]]
 
-_SUGGESTED_MODEL = "anthropic/claude-sonnet-4-5"
 # Providers that sign in some other way than by NAME_API_KEY, and the variables that they use.
 _SIGN_INS = {
     "CODER": ("CODER_URL", "CODER_SESSION_TOKEN"),
     "AZURE": ("AZURE_API_BASE", "AZURE_API_KEY"),
+    "AZURE_AI": ("AZURE_AI_API_BASE", "AZURE_AI_API_KEY"),
     "BEDROCK": (),
     "VERTEX_AI": (),
     "OLLAMA": (),
@@ -147,7 +148,7 @@ class Wizard:
         ask, typed = terminal.interactive and not name, {}
         while True:
             if ask:
-                name = typed["SAYSO_MODEL"] = terminal.ask("Model", default=name or _SUGGESTED_MODEL)
+                name = typed["SAYSO_MODEL"] = terminal.ask("Model", default=name or ANTHROPIC_MODEL)
             provider = name.partition("/")[0].upper() if "/" in name else "OPENAI"
             needed = _SIGN_INS.get(provider, (f"{provider}_API_KEY",))
             for variable in needed:
