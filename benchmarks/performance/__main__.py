@@ -12,6 +12,7 @@ from benchmarks.performance import (
     growth,
     latency,
     load,
+    neighbours,
     soak,
     steps,
     watching,
@@ -43,7 +44,7 @@ GROWTH = {
     "large-output": growth.large_output,
     "many-receipts": growth.many_receipts,
 }
-ROWS = TABLE | GROWTH | {"soak": soak.soak}
+ROWS = TABLE | GROWTH | {"neighbours": neighbours.neighbours, "soak": soak.soak}
 
 
 def main():

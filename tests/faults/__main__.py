@@ -12,6 +12,7 @@ from pathlib import Path
 
 from tests.faults.campaign import BAD_ANSWERS, campaign
 from tests.faults.judge import Findings, left_running, spare_folders
+from tests.faults.outages import SERVICES, outage
 from tests.world import ForkServer
 
 AT_ONCE = 6
@@ -31,11 +32,13 @@ async def run(forks, options):
         kills = math.ceil(options.kills / many)
         await asyncio.gather(
             *(
-                deal(each, batches[n::many], kills, list(BAD_ANSWERS)[n::many])
+                deal(each, batches[n::many], kills, list(BAD_ANSWERS)[n::many] * options.bad_answers)
                 for n, each in enumerate(campaigns)
             )
         )
-        findings, counts = Findings(), Counter()
+        outages = [(service, seconds) for seconds in options.outages for service in SERVICES]
+        lost = await asyncio.gather(*(endure(each, outages[n::many]) for n, each in enumerate(campaigns)))
+        findings, counts = Findings(lost_requests=[problem for each in lost for problem in each]), Counter()
         for each in campaigns:
             findings.extend(await each.judge())
             folders = spare_folders(each.world.worker)
@@ -71,6 +74,14 @@ async def deal(faults, batches, kills, bad_answers):
     report(faults, "and bad answers")
 
 
+async def endure(faults, outages):
+    lost = []
+    for service, seconds in outages:
+        lost += await outage(faults, service, seconds)
+        report(faults, f"{seconds:g} s without {service}")
+    return lost
+
+
 def report(faults, stage):
     failed = [job.name for job in faults.jobs.all if f"Finished {job.name}." not in job.thread.text]
     note(f"{faults.world.folder.name}: {faults.kills} kills, {stage}; failed: {', '.join(failed) or 'none'}")
@@ -90,8 +101,17 @@ if __name__ == "__main__":
         "--kills",
         type=int,
         default=300,
-        help="at least this many (default: 300); 0 for the bad answers alone",
+        help="at least this many (default: 300); 0 for none",
     )
+    parser.add_argument(
+        "--outages",
+        type=float,
+        nargs="*",
+        default=[4, 40, 240],
+        metavar="SECONDS",
+        help="how long each service is down, once for each number (default: 4 40 240)",
+    )
+    parser.add_argument("--no-bad-answers", dest="bad_answers", action="store_false", help="leave those out")
     parser.add_argument("--seed", type=int, default=1, help="of the random instants (default: 1)")
     parser.add_argument("--worlds", type=int, default=2, help="bots that share the work (default: 2)")
     parser.add_argument("--log", type=Path, help="a file for the bots' logs")

@@ -31,6 +31,7 @@ class Job:
     name: str
     repo: Repository
     thread: Thread
+    approving: bool = True
 
     @property
     def over(self):
@@ -62,14 +63,14 @@ class Jobs:
         self._named += 1
         return f"job{self._named}"
 
-    async def start(self, name=None):
+    async def start(self, name=None, *, approving=True):
         name, slack = name or self.next_name(), self.world.slack
         channel = f"C0{name.upper()}"
         slack.add_user(user_of(name), name)
         slack.add_channel(channel, name)
         repo = await self.world.add_repository(f"acme/{name}", {"README.md": "A sample\n"})
         thread = await self.world.mention(f"do the job in acme/{name}", user=user_of(name), channel=channel)
-        self.all.append(job := Job(name, repo, thread))
+        self.all.append(job := Job(name, repo, thread, approving))
         self._open.append(job)
         return job
 
@@ -88,7 +89,7 @@ class Jobs:
             while True:
                 for job in self.open:
                     for card in job.thread.cards:
-                        if "approve" in card.buttons and card not in clicked:
+                        if job.approving and "approve" in card.buttons and card not in clicked:
                             clicked.add(card)
                             people.create_task(self._approve(job, card))
                 await asyncio.sleep(0.1)
