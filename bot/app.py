@@ -13,6 +13,7 @@ import structlog
 from agent.models import Model
 from bot.chat.outbox import Outbox
 from bot.chat.progress import LiveUpdates
+from bot.chat.renames import Renames
 from bot.chat.service import Chat
 from bot.config import PolicyFile, Settings
 from bot.engine.fence import Fence
@@ -21,8 +22,9 @@ from bot.engine.queues import Queues
 from bot.engine.routines import Routine, Routines
 from bot.engine.workers import Fleet
 from bot.gate import Approvals, Gate
+from bot.gate.restore import Restore
 from bot.inbox.inbox import Attend, Courier
-from bot.preflight import check_github, check_sandbox, warm_model
+from bot.preflight import check_github, check_sandbox, take_cgroups, warm_model
 from bot.receipts import Ledger
 from bot.runs.advance import Advance
 from bot.runs.slots import Slots
@@ -48,12 +50,15 @@ from bot.web.health import Health
 from bot.web.server import Site, listening
 from bot.wiring import Wiring
 from bot.workspace.cleanup import Cleanup
+from bot.workspace.disk_space import DiskSpace
+from bot.workspace.pool import SandboxPool
 from github_ops import GitHubApp, Repositories
 from policies import mask
 
 log = structlog.get_logger()
 
 HOUSEKEEPING = timedelta(minutes=1)
+RULE_CHECK = timedelta(minutes=15)
 SAVING_SECONDS = 10.0  # at shutdown, for checkpoints and for messages that wait
 CLOSING_SECONDS = 3.0
 
@@ -83,6 +88,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         fleet.on_recovery = jobs.database_is_back
         routines = Routines(queues, _routines(wiring, queues))
 
+        await build(Renames).load()
+        await build(Restore).fail_safe()
         await fleet.heartbeat()
         under_way = await advance.restore_queue()
         await queues.launch()
@@ -93,7 +100,11 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         await queues.enqueue_here({*(("advance", id) for id in under_way), *await fleet.due()})
         await fleet.adopt()
         await routines.revive()
-        for loop in (build(ProgressUpdates).run(), fleet.watch(jobs.busy, routines)):
+        for loop in (
+            build(ProgressUpdates).run(),
+            build(DiskSpace).keep_room(),
+            fleet.watch(jobs.busy, routines),
+        ):
             stack.callback(asyncio.create_task(loop).cancel)
 
         events = build(Listeners).app(settings.slack_signing_secret)
@@ -147,6 +158,8 @@ def _wire(wiring: Wiring, model: Model) -> Wiring:
     wiring.bind(Slots, Slots(lambda: policy.current.limits.max_concurrent_runs))
     wiring.bind(Calls, partial(Call, build(Gate), build(Approvals), build(SlackChat), build(Sources)))
     wiring.bind(Toolkit, Toolkit([build(tool) for tool in TOOLS]))
+    build(SandboxPool).cgroups = take_cgroups(settings)
+    build(SandboxPool).count_overrun = build(Telemetry).sandbox_overran
     return wiring
 
 
@@ -161,6 +174,7 @@ def _routines(wiring: Wiring, queues: Queues) -> dict[str, Routine]:
     ]
     return {
         "housekeeping": Routine(lambda: min(HOUSEKEEPING, policy.current.retention.workflows), housekeeping),
+        "rules": Routine(lambda: RULE_CHECK, [build(Renames).check_rules]),
         "watching": Routine(lambda: policy.current.limits.watch_interval, [build(Watcher).poll]),
         "triggers": Routine(
             lambda: min(HOUSEKEEPING, policy.current.limits.watch_interval), [build(Scheduled).keep_up]

@@ -6,6 +6,7 @@ import structlog
 
 from agent.errors import AgentError
 from agent.models import FallbackModel, LiteLLMModel, Model
+from agent.sandboxes import Cgroups
 from bot.config import Policy, Settings
 from bot.config.models import fallback_model, first_model
 from bot.errors import ConfigError
@@ -43,6 +44,16 @@ async def check_sandbox(settings: Settings, policy: Policy) -> None:
                 await sandbox.destroy()
     except AgentError as error:
         raise ConfigError(f"SAYSO_SANDBOX={settings.sandbox} cannot be used. {error}") from error
+
+
+def take_cgroups(settings: Settings) -> Cgroups | None:
+    if settings.sandbox != "bubblewrap":
+        return None
+    cgroups = Cgroups.take_delegated()
+    log.info(
+        "each sandbox has a budget", memory="enforced by a cgroup" if cgroups else "watched", disk="watched"
+    )
+    return cgroups
 
 
 async def warm_model(settings: Settings, policy: Policy) -> Model:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -103,6 +103,8 @@ class GitHubApp:
         self._key = _parse_key(private_key)
         self.api = Api(api_url)
         self._jwt = ("", 0.0)
+        self.renamed: Mapping[str, str] = {}
+        """Present names, by old ones in lower case. A token for an old name is for that repository."""
         self._identity: AppIdentity | None = None
         self._installation_ids: dict[str, int] = {}
         self._revocations: set[asyncio.Task[None]] = set()
@@ -129,6 +131,7 @@ class GitHubApp:
 
         `before_retry` can raise to keep a request from being sent again while the token is young.
         """
+        repo = self.current_name(repo)
         minting = asyncio.create_task(self._mint(repo, operation))
         try:
             # Shielded, so that a token that arrives after a cancellation is still revoked.
@@ -140,10 +143,11 @@ class GitHubApp:
             if minting.done():
                 await asyncio.shield(revocation)
 
-    async def read_token(self, repo: str, operation: Operation) -> ReadToken:
+    async def read_token(self, repo: str, operation: Operation, *, as_written: bool = False) -> ReadToken:
         """The token that all reads of `repo` share. Raises `NotInstalled` or `MissingPermission`."""
         if not is_read(operation):
             raise ValueError(f"{operation} is a write, and takes a token of its own.")
+        repo = repo if as_written else self.current_name(repo)
         minted = await self._read_tokens.get(check_repo(repo), operation)
         return ReadToken(
             *(repo, operation, self._git_url(repo), self.api, minted.secret, minted.young_until),
@@ -151,6 +155,21 @@ class GitHubApp:
             permissions=minted.permissions,
             source=self._read_tokens,
         )
+
+    def current_name(self, repo: str) -> str:
+        return self.renamed.get(repo.lower(), repo)
+
+    @asynccontextmanager
+    async def metadata_token(
+        self, installation: Installation, repository_ids: Sequence[int] = ()
+    ) -> AsyncIterator[Token]:
+        """For those repositories, or else the whole installation. It can read metadata alone."""
+        only = {"repository_ids": list(repository_ids)} if repository_ids else {}
+        minted = await self._request_token(installation.id, {"permissions": {"metadata": "read"}, **only})
+        try:
+            yield Token("", Operation.READ_METADATA, "", self.api, minted.secret, minted.young_until)
+        finally:
+            await self._revoke(installation.account, minted.secret, minted.young_until)
 
     def anonymous(self, repo: str) -> Token:
         """No credential at all, with which git can fetch a public repository."""
@@ -181,18 +200,14 @@ class GitHubApp:
         return [_installation(item) async for item in self.api.pages("/app/installations", self._signed())]
 
     async def repositories(self) -> list[str]:
-        """GitHub lists them only for a token that spans an installation. It can read metadata alone."""
+        """GitHub lists them only for a token that spans an installation."""
         names = []
         for installation in await self.installations():
             if installation.suspended:
                 continue
-            minted = await self._request_token(installation.id, {"permissions": {"metadata": "read"}})
-            token = Token("", Operation.READ_METADATA, "", self.api, minted.secret, minted.young_until)
-            try:
+            async with self.metadata_token(installation) as token:
                 listed = self.api.pages("/installation/repositories", token, "repositories")
                 names += [repository["full_name"] async for repository in listed]
-            finally:
-                await self._revoke(installation.account, minted.secret, minted.young_until)
         return names
 
     async def installation(self, repo: str) -> Installation:

@@ -7,11 +7,12 @@ from urllib.parse import quote
 from github_ops.api import Rejected
 from github_ops.app import GitHubApp
 from github_ops.checks import MAX_LOG_DOWNLOAD, MAX_LOGS, read_checks
-from github_ops.errors import EmptyRepository, NotFound
+from github_ops.errors import EmptyRepository, NotFound, NotInstalled
 from github_ops.git import remote
 from github_ops.job_logs import LOG_TAIL
 from github_ops.names import check_branch, check_login, check_object_id
 from github_ops.records import Access, Activity, Checks, Comment, Feedback, PullRequest, Repository
+from github_ops.renames import led_to_by
 from github_ops.rules import rules_on
 from github_ops.tokens import Operation, Token
 
@@ -23,14 +24,19 @@ class Reads:
         self._app = app
 
     async def repository(self, repo: str) -> Repository:
-        """Raises `NotInstalled` unless the App can see it."""
-        item = await (await self._app.read_token(repo, Operation.READ_METADATA)).get()
+        """The one that has this name, or else last had it. Raises `NotInstalled` unless the App sees it."""
+        try:
+            item = await (await self._app.read_token(repo, Operation.READ_METADATA, as_written=True)).get()
+        except NotInstalled:
+            moved = self._app.renamed.get(repo.lower()) or await led_to_by(self._app, repo)
+            item = await (await self._app.read_token(moved, Operation.READ_METADATA)).get()
         return Repository(
             name=item["full_name"],
             default_branch=item["default_branch"],
             private=item.get("private", True),
             archived=item.get("archived", False),
             url=item.get("html_url") or f"{self._app.server_url}/{item['full_name']}",
+            id=item["id"],
         )
 
     async def access(self, repo: str, login: str) -> Access:
@@ -60,7 +66,7 @@ class Reads:
 
     async def find_pull_request(self, repo: str, branch: str) -> PullRequest | None:
         """The branch's open pull request, or else its newest."""
-        head = f"{repo.partition('/')[0]}:{check_branch(branch)}"
+        head = f"{self._app.current_name(repo).partition('/')[0]}:{check_branch(branch)}"
         token = await self._app.read_token(repo, Operation.READ_PULL_REQUESTS)
         found = [PullRequest.parse(item) async for item in token.pages("/pulls", head=head, state="all")]
         return max(found, key=lambda pull: (pull.state == "open", pull.number), default=None)

@@ -34,12 +34,12 @@ class Transcript:
 
 
 class Chat(Protocol):
-    async def person(self, user: str, listed: Iterable[str] = ()) -> Person:
-        """As Slack has them now, with their membership of the user groups among `listed`."""
+    async def person(self, user: str, listed: Iterable[str] = (), *, recent: bool = False) -> Person:
+        """With their user groups among `listed`. As of now or, if `recent`, of up to a minute ago."""
 
     async def name(self, user: str) -> str: ...
 
-    async def is_external(self, channel: str) -> bool: ...
+    async def is_external(self, channel: str, *, recent: bool = False) -> bool: ...
 
     def link(self, thread: Thread) -> str: ...
 

@@ -81,6 +81,11 @@ class Approvals:
         await self.supersede(change, card, "because it could not be posted")
         await _end_run(change, card, "unposted", cause)
 
+    async def retire(self, change: Change, card: Card, because: str, cause: str) -> None:
+        """Ends its run too, with `cause` as the reply."""
+        await self._close(change, card, "superseded", f"{because}.", {})
+        await _end_run(change, card, "failed", cause)
+
     async def keep_time(self, change: Change, card: Card) -> None:
         """Expires a pending card, or sends its one reminder, if the time has come."""
         if card.expires_at <= time.time():

@@ -94,7 +94,7 @@ class Gate:
 
     async def _intend(self, claim: Claim, permit: Permit, mutation: Mutation) -> Permit:
         scope = (
-            self.github.scope(mutation.repo, mutation.operation)
+            self.github.scope(self.github.current_name(mutation.repo), mutation.operation)
             if isinstance(mutation, GitHubMutation)
             else None
         )

@@ -13,12 +13,14 @@ from bot.gate.approvals import CHOICES, rule_for
 from bot.inbox.item import Handling
 from bot.inbox.receipts import ReceiptLists
 from bot.inbox.replies_to_cards import CardReplies
+from bot.inbox.still_valid import StillValid
+from bot.inbox.stopping import Stopping
 from bot.inbox.unshare import unshare
 from bot.runs.queue import RunQueue
 from bot.store import mail, runs
 from bot.store.tables import Card, Run
 from bot.store.threads import Change
-from policies import ApprovalRule, is_approved, may_approve, may_deny
+from policies import is_approved, may_approve
 
 MISPLACED = "That button does not belong to this message, so your click did nothing."
 
@@ -30,6 +32,8 @@ class Clicks:
     approvals: Approvals
     receipts: ReceiptLists
     replies: CardReplies
+    stopping: Stopping
+    still_valid: StillValid
 
     async def handle(self, handling: Handling) -> None:
         click = Click.of(handling.item)
@@ -48,7 +52,7 @@ class Clicks:
             case "share", "revoke":
                 act, message = self._revoke, value
             case "run", "stop":
-                act, message = self._stop, progress_key(value)
+                act, message = self.stopping.click, progress_key(value)
             case "run", "publish":
                 act, message = self._publish, f"reply:{value}"
             case _:
@@ -62,8 +66,11 @@ class Clicks:
     async def _approve(self, handling: Handling, id: str) -> None:
         async with handling.claim.read() as session:
             card = await session.get_one(Card, id)
+        if not await self.still_valid.repository(handling, card):
+            return
         rule, button = rule_for(handling.repo_policy, card.kind), handling.item.body["button"]
-        if not (person := await handling.admit(rule.approvers or ())):
+        person = await handling.admit(rule.approvers or (), recent=False)
+        if not (person and await self.still_valid.requester(handling, card)):
             return
         earlier = [await handling.chat.person(voter, rule.approvers or ()) for voter in card.votes]
         async with handling.finish() as change:
@@ -101,22 +108,11 @@ class Clicks:
     async def _deny(self, handling: Handling, id: str) -> None:
         async with handling.claim.read() as session:
             view, user = load_view((await session.get_one(Card, id)).view), handling.item.user
-        if await self._may_halt(handling, user if user in (view.authors or ()) else view.requester):
+        if await handling.may_halt(user if user in (view.authors or ()) else view.requester):
             async with handling.finish() as change:
                 card = await change.session.get_one(Card, id)
                 if await self._is_open(handling, change, card):
                     await self.approvals.deny(change, card, handling.item.user)
-
-    async def _stop(self, handling: Handling, id: str) -> None:
-        async with handling.claim.read() as session:
-            requester = (await session.get_one(Run, id)).requester
-        if await self._may_halt(handling, requester):
-            async with handling.finish() as change:
-                run = await change.session.get_one(Run, id)
-                if run.ending:
-                    handling.whisper(change, "This run has already ended.")
-                else:
-                    await self.queue.stop(change, run, handling.item.user)
 
     async def _publish(self, handling: Handling, id: str) -> None:
         if not await handling.admit():
@@ -140,16 +136,6 @@ class Clicks:
         if await handling.admit():
             await unshare(self.gate, handling, only=id)
 
-    async def _may_halt(self, handling: Handling, requester: str) -> bool:
-        """The requester needs no user group, so a failed look-up of one never keeps them from halting."""
-        repo = handling.repo_policy
-        rule = ApprovalRule((*(repo.approvers or ()), *(repo.command_approval_rule.approvers or ())))
-        person = await handling.admit(() if handling.item.user == requester else rule.approvers or ())
-        if person and (refusal := may_deny(person, rule, requester=requester)):
-            await handling.answer(escape(refusal.sentence))
-            return False
-        return person is not None
-
     async def _offers(self, handling: Handling, change: Change, card: Card, button: str) -> bool:
         if not await self._is_open(handling, change, card):
             return False
@@ -158,7 +144,7 @@ class Clicks:
         return is_offered
 
     async def _is_open(self, handling: Handling, change: Change, card: Card) -> bool:
-        if card.state == "pending" and card.expires_at <= time.time():
+        if card.state == "pending" and card.expires_at <= (handling.item.waiting_since or time.time()):
             await self.approvals.keep_time(change, card)
         if card.state != "pending":
             handling.whisper(change, f"This card is already {card.state}, so your click did nothing.")

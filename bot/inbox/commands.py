@@ -5,22 +5,19 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat.markup import escape
-from bot.chat.service import SlackError
 from bot.config import Settings
 from bot.gate import Gate
 from bot.inbox.environment import EnvironmentCommands
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking
 from bot.inbox.receipts import ReceiptLists
-from bot.inbox.status import nothing_here, status
+from bot.inbox.status import status
+from bot.inbox.stopping import Stopping
 from bot.inbox.unshare import unshare
 from bot.inbox.watching import Watching
 from bot.runs.queue import RunQueue
-from bot.store import mail, runs
 from bot.store.tables import User
 from bot.tools.share import require_sharing
-from policies import may_deny
 
 Command = Callable[[Handling], Awaitable[None]]
 
@@ -31,7 +28,7 @@ I ask on a card before I write to GitHub or run a command that could destroy wor
 
 *Commands*
 • `status` what is happening in this thread
-• `stop` end the current run
+• `stop` end the current run, and anything left running in the background
 • `receipts` what was decided and changed in this thread
 • `share` and `unshare` a link to a copy of this conversation
 • `watch` and `unwatch` follow this thread's pull request, and start on failed checks and reviews
@@ -39,7 +36,6 @@ I ask on a card before I write to GitHub or run a command that could destroy wor
 • `forget environment` withdraw the repository's approved set-up, and its cache
 • `link` connect your GitHub account
 • `auto push on` or `off`, and `auto pr on` or `off`: publish your own work without a card, where allowed"""
-DROPPED = "I have dropped the request that I kept for you. It will not start when you are linked."
 PREFERENCES_OFF = (
     "Standing preferences are off here. An operator can allow them with `standing_preferences = true` "
     "under [policy] in sayso.toml."
@@ -51,6 +47,7 @@ class Commands:
     queue: RunQueue
     gate: Gate
     linking: Linking
+    stopping: Stopping
     watching: Watching
     environments: EnvironmentCommands
     receipts: ReceiptLists
@@ -70,7 +67,7 @@ class Commands:
             "": self._help,
             "help": self._help,
             "status": status,
-            **dict.fromkeys(("stop", "stop it", "stop now", "cancel"), self._stop),
+            **dict.fromkeys(("stop", "stop it", "stop now", "cancel"), self.stopping.command),
             "receipts": self.receipts.of_thread,
             "share": self._share,
             "unshare": partial(unshare, self.gate),
@@ -84,31 +81,6 @@ class Commands:
 
     async def _help(self, handling: Handling) -> None:
         await handling.answer(HELP)
-
-    async def _stop(self, handling: Handling) -> None:
-        """Stops the speaker's own runs and kept requests; if they have none, the run that is under way."""
-        rule = handling.rule
-        try:
-            person = await handling.chat.person(handling.item.user, rule.approvers or ())
-        except SlackError:  # user groups that cannot be read must not keep someone from their own Stop
-            person = await handling.chat.person(handling.item.user)
-        async with handling.finish() as change:
-            going = [run for run in await runs.open_in(change.session, change.thread.id) if not run.ending]
-            own = [run for run in going if run.requester == person.id]
-            kept = await mail.received(
-                change.session, thread_id=change.thread.id, user=person.id, state="unlinked"
-            )
-            for mention in kept:
-                mention.state = "done"
-            if kept:
-                handling.outbox.say(change, DROPPED, "reply")
-            elif not going:
-                handling.outbox.say(change, await nothing_here(change.session, handling), "reply")
-            for run in own if own or kept else going[:1]:
-                if refusal := may_deny(person, rule, requester=run.requester):
-                    handling.whisper(change, escape(refusal.sentence))
-                else:
-                    await self.queue.stop(change, run, person.id)
 
     async def _share(self, handling: Handling) -> None:
         require_sharing(handling.policy.current, self.settings.public_url)

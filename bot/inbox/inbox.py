@@ -14,13 +14,15 @@ from bot.chat.requests import Click, Request
 from bot.chat.service import Chat
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED, Approvals
+from bot.gate.outages import Outages, is_passing
 from bot.inbox.clicks import Clicks
-from bot.inbox.commands import Commands
+from bot.inbox.commands import Command, Commands
 from bot.inbox.item import Handling
 from bot.inbox.linking import Linking, next_look
+from bot.inbox.order import not_held_up
 from bot.inbox.replies_to_cards import CardReplies
 from bot.runs.queue import RunQueue
-from bot.store import STORAGE_ERRORS, cards, mail, runs
+from bot.store import STORAGE_ERRORS, Session, cards, mail, runs
 from bot.store.tables import Card, InboxItem, OutboxItem, Run, SharedPage, Thread
 from bot.store.threads import Change, Claim, Fenced, Threads, thread_id
 from bot.telemetry import Telemetry
@@ -80,12 +82,14 @@ class Attend:
     clicks: Clicks
     linking: Linking
     replies: CardReplies
+    outages: Outages
+    telemetry: Telemetry
 
     async def step(self, claim: Claim) -> bool:
         async with claim.read() as session:
-            items = await mail.received(session, thread_id=claim.thread.id, state="new")
+            items = await self._next_items(session, claim.thread.id)
             if not (item := next((item for item in items if item.due_at <= time.time()), None)):
-                card = await cards.pending(session, claim.thread.id)
+                card = await _timed_card(session, claim.thread.id, items)
                 posts = await mail.deliverable(session, claim.thread.id)
         if item:
             await self._handle(Handling(self.chat, self.policy, self.outbox, claim, item))
@@ -102,14 +106,20 @@ class Attend:
         times: list[float | None] = [
             post.due_at or time.time() for post in await mail.deliverable(session, id)
         ]
-        times += [item.due_at for item in await mail.received(session, thread_id=id, state="new")]
+        items = await self._next_items(session, id)
+        times += [item.due_at for item in items]
         times += map(next_look, await mail.received(session, thread_id=id, state="unlinked"))
-        if card := await cards.pending(session, id):
+        if card := await _timed_card(session, id, items):
             times.append(_card_due(card))
         return min(filter(None, times), default=None)
 
     async def release(self, thread_id: str) -> None:
         """Nothing is held between steps."""
+
+    async def _next_items(self, session: Session, thread_id: str) -> list[InboxItem]:
+        return list(
+            not_held_up(await mail.received(session, thread_id=thread_id, state="new"), self._is_stop)
+        )
 
     async def _handle(self, handling: Handling) -> None:
         try:
@@ -118,23 +128,38 @@ class Attend:
         except (Fenced, *STORAGE_ERRORS):
             raise
         except EXPLAINED as error:
-            await handling.answer(escape(str(error)))
+            if not (is_passing(error) and await self._put_off(handling, error)):
+                await handling.answer(escape(str(error)))
         except Exception:
             log.exception("an inbox item could not be handled")
+            self.telemetry.gave_up("event")
             await handling.answer(
                 "That failed through a fault in Sayso. An operator will find it in the log."
             )
 
+    async def _put_off(self, handling: Handling, error: Exception) -> bool:
+        """False if it has waited long enough."""
+        since = handling.item.waiting_since or time.time()
+        if pause := self.outages.pause(error, time.time() - since):
+            async with handling.finish():
+                handling.item.state, handling.item.waiting_since = "new", since
+                handling.item.due_at = time.time() + pause
+        return pause is not None
+
+    def _is_stop(self, item: InboxItem) -> bool:
+        return self._command(Request.of(item)) == self.commands.stopping.command
+
+    def _command(self, request: Request) -> Command | None:
+        return self.commands.match(self.chat.plain(request)) if _is_plain(request) else None
+
     async def _request(self, handling: Handling) -> None:
         """A command is carried out here. Anything else goes to a run."""
-        if not await handling.admit():
+        if not (self._is_stop(handling.item) or await handling.admit()):
             return
-        request = Request.of(handling.item)
-        is_plain = request.origin == "mention" and not request.files and not request.attachments
-        if is_plain and (command := self.commands.match(self.chat.plain(request))):
+        if command := self._command(request := Request.of(handling.item)):
             await command(handling)
             return
-        if is_plain and await self.replies.point_to_button(handling, self.chat.plain(request)):
+        if _is_plain(request) and await self.replies.point_to_button(handling, self.chat.plain(request)):
             return
         try:
             await self._check_before_waiting(handling.claim, request.person)
@@ -153,6 +178,16 @@ class Attend:
                 ahead = await runs.open_in(session, claim.thread.id)
             if ahead and all(run.requester != user for run in ahead):
                 await self.access.require(user, claim.thread.repo, "read")
+
+
+def _is_plain(request: Request) -> bool:
+    return request.origin == "mention" and not request.files and not request.attachments
+
+
+async def _timed_card(session: Session, thread_id: str, items: Sequence[InboxItem]) -> Card | None:
+    """A card does not expire under a click that is waiting for a service."""
+    is_clicked = any(item.kind == "click" and item.waiting_since for item in items)
+    return None if is_clicked else await cards.pending(session, thread_id)
 
 
 def _card_due(card: Card) -> float:

@@ -1,21 +1,24 @@
 """One inbox item while it is handled. Its effects and its being done are one transaction."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from bot.chat.markup import escape
 from bot.chat.messages import Message
 from bot.chat.outbox import Outbox
 from bot.chat.service import Chat, SlackError
 from bot.config import PolicyFile, RepoPolicy
 from bot.store.tables import InboxItem
 from bot.store.threads import Change, Claim
-from policies import ApprovalRule, Person
+from policies import ApprovalRule, Person, may_deny
 
 EXTERNAL_CHANNEL = (
     "I don't work in a channel that is shared with another organisation, or that I cannot look up. "
-    "Ask me in an internal channel or a direct message, or try again in a minute."
+    "Ask me in an internal channel or a direct message."
 )
+LOOK_UP_SECONDS = 5  # a Stop in the same thread waits this long at most
 
 
 @dataclass
@@ -56,26 +59,57 @@ class Handling:
         channel = change.thread.channel if self.item.body.get("ts") == change.thread.ts else None
         self.outbox.add(change, Message("notice", mrkdwn, private_to=self.item.user, channel=channel))
 
-    async def admit(self, listed: Iterable[str] = ()) -> Person | None:
-        """The author, with their groups among `listed`. None if they were turned away, with an answer."""
-        if await self._in_external_channel():
-            await self.answer(EXTERNAL_CHANNEL)
-            return None
+    async def admit(self, listed: Iterable[str] = (), *, recent: bool = True) -> Person | None:
+        """The author, with their groups among `listed`. None if they were turned away, with an answer.
+
+        A failure that may pass is raised, so that the item waits. Membership of `listed` is never cached.
+        """
+        listed = tuple(listed)
+        recent = recent and not listed
         try:
-            person = await self.chat.person(self.item.user, listed)
+            async with asyncio.timeout(LOOK_UP_SECONDS):
+                is_shared = await self._in_external_channel(recent)
+                person = None if is_shared else await self.chat.person(self.item.user, listed, recent=recent)
+        except TimeoutError:
+            raise SlackError("look-up of the channel and the person", "request_timeout") from None
         except SlackError as error:
+            if error.is_passing:
+                raise
             await self.answer(f"I could not check who you are, so I did nothing. {error} Please try again.")
             return None
-        if person.is_external or person.is_bot:
+        if person is None:
+            await self.answer(EXTERNAL_CHANNEL)
+        elif person.is_external or person.is_bot:
             await self.answer("I work only for people who are members of this Slack workspace.")
-            return None
-        return person
+        else:
+            return person
+        return None
 
-    async def _in_external_channel(self) -> bool:
+    async def may_halt(self, requester: str) -> bool:
+        """For Stop and Deny. No failed look-up holds up the requester, or an approver who is named by id."""
+        user, repo = self.item.user, self.repo_policy
+        listed = (*(repo.approvers or ()), *(repo.command_approval_rule.approvers or ()))
+        if user == requester:
+            return True
+        try:
+            person = await self.admit(listed)
+        except SlackError:
+            if user in listed:
+                return True
+            raise
+        if person and (refusal := may_deny(person, ApprovalRule(listed), requester=requester)):
+            async with self.finish() as change:
+                self.whisper(change, escape(refusal.sentence))
+            return False
+        return person is not None
+
+    async def _in_external_channel(self, recent: bool) -> bool:
         if self.policy.current.slack.allow_external_channels:
             return False
         try:
             channel = self.claim.thread.channel
-            return bool(self.item.body.get("external")) or await self.chat.is_external(channel)
-        except SlackError:
+            return bool(self.item.body.get("external")) or await self.chat.is_external(channel, recent=recent)
+        except SlackError as error:
+            if error.is_passing:
+                raise
             return True

@@ -8,6 +8,7 @@ from bot.chat.cards import QUESTION, load_view
 from bot.chat.markup import escape, readable
 from bot.chat.requests import Click, Request
 from bot.gate import EXPLAINED, Approvals
+from bot.gate.outages import is_passing
 from bot.inbox.item import Handling
 from bot.runs.queue import RunQueue
 from bot.store import cards, runs
@@ -57,6 +58,8 @@ class CardReplies:
         try:
             await self.access.require(person.id, handling.claim.thread.repo or "", "read")
         except EXPLAINED as error:
+            if is_passing(error):
+                raise
             await handling.answer(f"{escape(str(error))} The card is unchanged. You wrote:\n{quote}")
             return
         async with handling.finish() as change:

@@ -55,6 +55,8 @@ def told_to_end(run: Run) -> Ending:
             return Ending(
                 "succeeded", remark=f"I am moving on to the changes that <@{run.stopped_by}> asked for."
             )
+        case "failed":
+            return Ending("failed", remark=escape(run.cause))
         case "expired":
             return Ending("expired", remark=f"The card expired, so I did not act on it. {CARRY_ON}")
     remark = f"I could not post a card to ask for approval, so I did not act. {escape(run.cause)} {CARRY_ON}"
@@ -84,6 +86,8 @@ class Endings:
 
     async def end(self, active: ActiveRun, ending: Ending) -> None:
         await active.store()  # so that the last step is counted
+        if ending.status == "stopped" and active.run.started_at:
+            await active.workspace.pool.end_background(active.thread.id)
         summary = await summarise(active)
         card_follows = ending.status == "succeeded" and active.run.card_follows and not active.run.ending
         reply = await asyncio.to_thread(

@@ -7,6 +7,7 @@ from agent.models import Model
 from bot.chat.access import Access
 from bot.chat.markup import escape
 from bot.chat.progress import WORKING
+from bot.chat.renames import Renames
 from bot.chat.requests import Request
 from bot.chat.service import Chat
 from bot.gate import Journal
@@ -35,14 +36,15 @@ class Starts:
     journal: Journal
     toolkit: Toolkit
     model: Model
+    renames: Renames
 
     async def start(self, active: ActiveRun) -> None:
         """Safe to repeat. Raises an explained error if the run may not, or cannot, go ahead."""
         run = active.run
         async with active.claim.read() as session:
             requests = [self._typed(active, mention) for mention in await mail.unheard(session, run)]
-        if repo := active.thread.repo:
-            login: str | None = await self.access.require(run.requester, repo, "read")
+        if active.thread.repo:
+            login: str | None = await self.access.require(run.requester, await self._follow(active), "read")
         elif run.purpose == "task" and not active.thread.settled:
             login = await self._settle(active, requests)
         else:
@@ -67,6 +69,17 @@ class Starts:
                 )
             await self.journal.run_started(change, active.run, await self._enabled(active, change, contained))
 
+    async def _follow(self, active: ActiveRun) -> str:
+        """The repository's present name, which the thread takes up."""
+        found, thread = await self.renames.follow(active.thread), active.thread
+        if (found.name, found.id) != (thread.repo, thread.repo_id):
+            async with active.change() as change:
+                change.thread.repo, change.thread.repo_id = found.name, found.id
+                change.thread.lineage = thread.lineage and thread.lineage | {"repo": found.name}
+                if found.name != thread.repo:
+                    change.note(f"The repository {thread.repo} has been renamed to {found.name}.")
+        return found.name
+
     def _typed(self, active: ActiveRun, mention: InboxItem) -> str:
         return active.mask(self.chat.plain(Request.of(mention)))
 
@@ -83,13 +96,14 @@ class Starts:
         login = checkpoint = None
         if repository := target.repository:
             login = await self.access.require(requester, repository.name, "read")
+            await self.renames.bind(repository)
             branch = new_branch(title_of("\n".join(requests), repository.name))
             checkout = active.workspace.checkout(repository.name)
             checkpoint = await checkout.begin(target.base or repository.default_branch, branch)
         async with active.change() as change:
             change.thread.settled = True
-            if checkpoint:
-                change.thread.repo = checkpoint.lineage.repo
+            if repository and checkpoint:
+                change.thread.repo, change.thread.repo_id = checkpoint.lineage.repo, repository.id
                 await store_checkpoint(change, checkpoint)
             for caveat in _caveats(active, target):
                 active.outbox.say(change, f":warning: {escape(caveat)}")

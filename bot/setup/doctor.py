@@ -59,7 +59,8 @@ async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
         checks = await asyncio.to_thread(state.check_files, settings)
         if checks[0].failed:
             return [*checks, Check("sandbox", "skipped", "It needs the home folder.")]
-        return checks + await _guarded("sandbox", sandbox.check_sandbox(settings, policy))
+        checks += await _guarded("sandbox", sandbox.check_sandbox(settings, policy))
+        return checks + sandbox.check_budget(settings, policy)
 
     groups = {
         "slack": slack_checks(),
@@ -119,6 +120,11 @@ def _repositories(policy: Policy) -> list[str]:
 def _check_policy(settings: Settings, policy: Policy) -> list[Check]:
     source = settings.config if settings.config.exists() else "There is no sayso.toml, so the default policy"
     checks = [Check("policy", "ok", f"{source} applies, with the {policy.preset} preset.")]
+    if settings.config.exists() and not policy.model_fields_set:
+        fix = "Fill it in, or correct SAYSO_CONFIG."
+        checks = [
+            Check("policy", "warning", f"{settings.config} is empty, so the default policy applies.", fix)
+        ]
     for name, repo in policy.repos.items():
         listed = repo.approvers
         possible = int(not repo.second_person) if listed is None else len(set(listed))

@@ -81,6 +81,7 @@ async def check_repository(settings: Settings, repo: str, prefix: str = BRANCH_P
             if missing := permissions.missing((await app.installation(repo)).permissions):
                 return Check(name, "failed", f"The App's installation lacks {missing}.", _GRANT)
             found = await reads.repository(repo)
+            app.renamed = {repo.lower(): found.name}
             if await reads.branch_head(repo, found.default_branch) is None:
                 raise EmptyRepository(repo)
             first, later = [
@@ -93,6 +94,9 @@ async def check_repository(settings: Settings, repo: str, prefix: str = BRANCH_P
         return Check(name, "failed", "It is archived, so nothing can be pushed.", "Unarchive it on GitHub.")
     if blocking := next((each for each in first if each.stops == "push" and each.certain), None):
         return Check(name, "failed", blocking.cause, blocking.fix)
+    if found.name.lower() != repo.lower():
+        detail = f"It was renamed to {found.name}. Its rules still apply."
+        return Check(name, "warning", detail, f"Write {found.name} in sayso.toml.")
     if doubts := [*first, *later]:
         return Check(name, "warning", doubts[0].cause, doubts[0].fix)
     return Check(name, "ok", f"The App can work on it. Its default branch is {found.default_branch}.")

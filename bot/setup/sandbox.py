@@ -9,10 +9,12 @@ from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
 
 from agent.sandboxes import Sandbox, probe_isolation
+from agent.sandboxes.budget.cgroups import delegated_cgroup
+from agent.sandboxes.limits import MIB
 from bot.chat.markup import visible
 from bot.config import Policy, Settings
 from bot.setup.checks import Check
-from bot.workspace.backends import ISOLATED, make_sandbox, registries_of
+from bot.workspace.backends import ISOLATED, LOCAL, kept_free, make_sandbox, registries_of
 from bot.workspace.checkout import Checkout
 from bot.workspace.egress import Egress
 from github_ops import Reads, Repositories, check_git
@@ -70,6 +72,24 @@ async def check_sandbox(settings: Settings, policy: Policy) -> list[Check]:
         return [Check("sandbox", "failed", f"{backend} starts, but does not isolate. {faults}", fix)]
     fix = "See docs/sandboxes.md. While its network is open, the strict preset applies."
     return [Check("sandbox", "warning", f"{backend} does not isolate fully. {faults}", fix)]
+
+
+def check_budget(settings: Settings, policy: Policy) -> list[Check]:
+    """Says what holds a local sandbox to its totals."""
+    if settings.sandbox not in LOCAL:
+        return []
+    if settings.sandbox == "container":
+        memory = "is watched, and capped by the container's cgroup"
+    elif settings.sandbox == "bubblewrap" and delegated_cgroup():
+        memory = "is enforced by a cgroup"
+    else:
+        memory = "is watched, since no cgroup is delegated to this process (deploy/sayso.service has one)"
+    options, reserve = policy.sandbox, kept_free(settings.home)
+    detail = (
+        f"Memory ({options.max_total_memory_mb:,} MB) {memory}. Disk ({options.max_disk_mb:,} MB) is "
+        f"watched, and {reserve // MIB} MB are kept free for the database."
+    )
+    return [Check("sandbox budget", "ok", detail)]
 
 
 async def check_setup(settings: Settings, policy: Policy, repo: str) -> list[Check]:

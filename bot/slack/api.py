@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
+from async_lru import alru_cache
 from slack_sdk.errors import SlackApiError, SlackRequestError
 from slack_sdk.web.async_client import AsyncWebClient
 from tenacity import RetryCallState, retry, retry_if_exception, stop_after_attempt
@@ -18,6 +19,7 @@ from policies import Person
 READ_ATTEMPTS = 4
 LONGEST_WAIT = 10.0
 _NAMES_KEPT = 5000
+RECENT_SECONDS = 60
 BAD_TOKEN = frozenset({"invalid_auth", "token_revoked", "token_expired", "account_inactive"})
 
 
@@ -50,6 +52,7 @@ class Slack:
         self.client = AsyncWebClient(token, base_url=api_url, session=self.http, retry_handlers=[])
         self.client.proxy = None  # the SDK ignores NO_PROXY; the session reads both variables
         self.token_refused = False  # by the latest call that Slack answered
+        self._recent = alru_cache(maxsize=_NAMES_KEPT, ttl=RECENT_SECONDS)(self.read)
         self._names: dict[str, str] = {}
 
     async def connect(self) -> None:
@@ -110,17 +113,17 @@ class Slack:
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
                 return
 
-    async def is_external(self, channel: str) -> bool:
-        info = (await self.read("conversations.info", channel=channel))["channel"]
+    async def is_external(self, channel: str, *, recent: bool = False) -> bool:
+        info = (await self._look_up("conversations.info", recent, channel=channel))["channel"]
         return bool(info.get("is_ext_shared") or info.get("is_pending_ext_shared"))
 
-    async def person(self, user: str, listed: Iterable[str] = ()) -> Person:
-        info = (await self.read("users.info", user=user))["user"]
+    async def person(self, user: str, listed: Iterable[str] = (), *, recent: bool = False) -> Person:
+        info = (await self._look_up("users.info", recent, user=user))["user"]
         self._remember(user, info)
         groups = set()
         if user not in (listed := tuple(listed)):
             for group in (entry for entry in listed if entry.startswith("S")):
-                if user in (await self.read("usergroups.users.list", usergroup=group))["users"]:
+                if user in (await self._look_up("usergroups.users.list", recent, usergroup=group))["users"]:
                     groups.add(group)
         enterprise = (info.get("enterprise_user") or {}).get("enterprise_id")
         is_ours = info.get("team_id") == self.identity.team_id or (
@@ -152,6 +155,13 @@ class Slack:
 
     async def close(self) -> None:
         await self.http.close()
+
+    async def _look_up(self, method: str, recent: bool, **arguments: str) -> Json:
+        """Callers that accept a recent answer share one call. A failure is never kept."""
+        if not recent:
+            self._recent.cache_invalidate(method, **arguments)
+        answer: Json = await (self._recent if recent else self.read)(method, **arguments)
+        return answer
 
     def _remember(self, user: str, info: Json) -> None:
         if len(self._names) >= _NAMES_KEPT:

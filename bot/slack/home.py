@@ -51,9 +51,9 @@ class Home:
         repos = {name.lower(): repo.approvers or () for name, repo in self.policy.current.repos.items()}
         groups = {entry for approvers in repos.values() for entry in approvers if entry.startswith("S")}
         try:
-            person = await self.slack.person(user, groups)
+            person = await self.slack.person(user, groups, recent=True)
         except SlackError:  # such as a plan with no user groups
-            person = await self.slack.person(user)
+            person = await self.slack.person(user, recent=True)
         can_approve = not (person.is_guest or person.is_external)
         theirs = [
             name for name, listed in repos.items() if can_approve and {user, *person.groups} & {*listed}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from sqlalchemy import select, update
 
 from bot.store.database import Session
-from bot.store.tables import Thread, WorkspaceRow, WorkspaceState
+from bot.store.tables import Run, Thread, WorkspaceRow, WorkspaceState
 
 
 async def get(session: Session, thread_id: str) -> WorkspaceRow:
@@ -34,4 +34,13 @@ async def names_on(session: Session, worker: str) -> set[str | None]:
 async def moved_away(session: Session, worker: str, thread_ids: Collection[str]) -> list[str]:
     return list(
         await session.scalars(select(Thread.id).where(Thread.id.in_(thread_ids), Thread.worker != worker))
+    )
+
+
+async def is_idle(session: Session, name: str) -> bool:
+    """Whether the sandbox of this name is a thread's, and that thread has no run."""
+    if (thread_id := await session.scalar(select(WorkspaceRow.thread_id).filter_by(name=name))) is None:
+        return False
+    return not await session.scalar(
+        select(Run.id).where(Run.thread_id == thread_id, Run.state != "ended").limit(1)
     )

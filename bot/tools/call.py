@@ -65,7 +65,7 @@ class Call:
     async def authorise(self, propose: Callable[[], Awaitable[Proposal | str]]) -> Decision:
         """Stores the proposal at first, and pauses at its card. After a click it reads the decision."""
         if not (proposed := await self.permits()):
-            if isinstance(proposal := await propose(), str):
+            if isinstance(proposal := await self.active.patiently(propose), str):
                 self._nothing_to_do = proposal
                 return Allow()
             proposed = await self._store(proposal)

@@ -95,8 +95,7 @@ class Kind(Tool):
         return Signature(self.propose, name=self.name, supplied=["call"])
 
     async def decide(self, call: Call, arguments: Arguments) -> Decision:
-        propose = partial(self.propose, call, **self.signature.bind(arguments))
-        return await call.authorise(lambda: call.active.patiently(propose))
+        return await call.authorise(partial(self.propose, call, **self.signature.bind(arguments)))
 
     async def run(self, call: Call, arguments: Arguments) -> ToolOutput:
         return await call.carry_out(self.perform)

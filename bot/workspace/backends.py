@@ -1,5 +1,6 @@
 """From the operator's settings to a sandbox. A new back end is one more case here."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,7 +14,14 @@ from bot.config import Policy
 from bot.errors import ConfigError
 
 if TYPE_CHECKING:
-    from agent.sandboxes import BubblewrapSandbox, CoderSandbox, ContainerSandbox, DaytonaSandbox, HostSandbox
+    from agent.sandboxes import (
+        BubblewrapSandbox,
+        Cgroups,
+        CoderSandbox,
+        ContainerSandbox,
+        DaytonaSandbox,
+        HostSandbox,
+    )
 
     AnySandbox = BubblewrapSandbox | ContainerSandbox | HostSandbox | DaytonaSandbox | CoderSandbox
 
@@ -32,13 +40,20 @@ def make_sandbox(
     egress: EgressProxy | None = None,
     mounts: Sequence[tuple[Path, str]] = (),
     base: Path | None = None,
+    cgroups: "Cgroups | None" = None,
 ) -> "AnySandbox":
     """Not started. A local one lives in `folder`; a cloud one takes the folder's name as its own."""
-    options, env, limits = policy.sandbox, policy.sandbox.variables, _limits(policy)
+    options, env, limits = policy.sandbox, policy.sandbox.variables, _limits(policy, folder)
     match backend:
         case "bubblewrap":
             return sandboxes.BubblewrapSandbox(
-                folder, mounts=[*options.mounts, *mounts], env=env, egress=egress, limits=limits, base=base
+                folder,
+                mounts=[*options.mounts, *mounts],
+                env=env,
+                egress=egress,
+                limits=limits,
+                base=base,
+                cgroups=cgroups,
             )
         case "container":
             return sandboxes.ContainerSandbox(
@@ -82,12 +97,20 @@ def registries_of(policy: Policy) -> list[Registry]:
     return found
 
 
-def _limits(policy: Policy) -> ResourceLimits:
+def kept_free(folder: Path) -> int:
+    """What sandboxes leave for the database: a tenth of the volume, within bounds."""
+    volume = shutil.disk_usage(next(each for each in (folder, *folder.absolute().parents) if each.exists()))
+    return min(max(volume.total // 10, 32 * MIB), 512 * MIB)
+
+
+def _limits(policy: Policy, folder: Path) -> ResourceLimits:
     options = policy.sandbox
     total = options.max_total_memory_mb
     if "max_total_memory_mb" not in options.model_fields_set:  # its default must not undercut the other
         total = max(total, options.max_memory_mb or 0)
-    limits = ResourceLimits(total_memory=total * MIB, disk=options.max_disk_mb * MIB)
+    limits = ResourceLimits(
+        total_memory=total * MIB, disk=options.max_disk_mb * MIB, keep_free=kept_free(folder)
+    )
     if options.max_processes:
         limits = replace(limits, processes=options.max_processes)
     if options.max_memory_mb:

@@ -4,11 +4,15 @@ import asyncio
 import json
 import secrets
 import shutil
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 
+import structlog
+
 from agent.cancelling import run_to_completion
+from agent.sandboxes import Cgroups, Overrun
 from agent.sandboxes.bubblewrap.filesystem import PATH
 from agent.sandboxes.container.engine import Engine
 from agent.sandboxes.disk import Disk
@@ -31,6 +35,10 @@ from bot.workspace.environments.package_managers import load_table
 
 __all__ = ["Box", "SandboxPool"]
 
+log = structlog.get_logger()
+
+ENDING_SECONDS = 10
+
 
 class SandboxPool:
     def __init__(self, settings: Settings, policy: PolicyFile, cache: Cache) -> None:
@@ -38,6 +46,8 @@ class SandboxPool:
         self.awake: dict[str, Box] = {}
         self._root = settings.home / "workspaces"
         self._policy, self._cache = policy, cache
+        self.cgroups: Cgroups | None = None
+        self.count_overrun: Callable[[str], None] = lambda limit: None
         self._scratch: set[str] = set()
         self._authority = Authority()
         self._engine: Engine | None = None
@@ -66,8 +76,16 @@ class SandboxPool:
         if repo and mirror_objects and backend in ISOLATED:
             mounts = [(mirror_objects, MIRROR_MOUNT), (self._cache.folder(repo), CACHE_MOUNT)]
         sandbox = make_sandbox(
-            backend, self.folder(name), file.current, repo=repo, egress=egress.proxy, mounts=mounts, base=base
+            backend,
+            self.folder(name),
+            file.current,
+            repo=repo,
+            egress=egress.proxy,
+            mounts=mounts,
+            base=base,
+            cgroups=self.cgroups,
         )
+        sandbox.on_overrun = partial(self._overran, name)
         return Box(name, sandbox, egress, self.settings(repo))
 
     @asynccontextmanager
@@ -113,6 +131,18 @@ class SandboxPool:
             image_of(policy, repo),
             [(each.kind, each.url, each.default) for each in policy.registries.values()],
         ]
+
+    def _overran(self, name: str, overrun: Overrun) -> None:
+        log.warning("a sandbox overran a limit", sandbox=name, limit=overrun.limit)
+        self.count_overrun(overrun.limit)
+
+    async def end_background(self, thread_id: str) -> list[str]:
+        """Gives their command lines."""
+        with suppress(TimeoutError):  # the sandbox's own watch closes one that stays silent
+            async with asyncio.timeout(ENDING_SECONDS):
+                if box := self.awake.get(thread_id):
+                    return [process.command for process in await box.sandbox.end_background()]
+        return []
 
     async def stop(self, thread_id: str) -> None:
         if box := self.awake.pop(thread_id, None):

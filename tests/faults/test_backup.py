@@ -45,7 +45,10 @@ async def test_a_backup_of_a_running_bot_restores_to_a_home_that_carries_on(worl
     shutil.rmtree(world.home)
     shutil.copytree(folder, world.home)
     await world.start()
-    await thread.click(card, "approve")
+    assert "restored from a backup" in (await thread.reply()).content
+    await thread.decided(card)
+    await thread.mention("publish it", PUBLISH, "Fixed.")
+    await thread.approve()
     assert "Fixed." in (await thread.reply()).content
     assert b"a + b" in await world.repo.read("calc.py", world.repo.pulls[0].head)
     assert (await world.sayso("audit", "verify", "--head", before[-1]["hash"])).returncode == 0

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from aiohttp import web
+from aiohttp.typedefs import Handler as WebHandler
 
 from bot.demo.standins.clock import Clock
 from bot.demo.standins.faults import Call, Fault, Faults
@@ -72,6 +73,7 @@ class GitHubStandin(State):
         """The fullest JSON that each route has answered, to check against GitHub's description of it."""
         self.client_url: str | None = None
         """Where a browser that follows a link to a pull request is sent, with the link's `path`."""
+        self._former_names: dict[str, Repository] = {}
         self._prefix = "/api/v3" if enterprise else ""
         self._stack = AsyncExitStack()
 
@@ -134,8 +136,25 @@ class GitHubStandin(State):
         self.repositories[name.lower()] = repo
         return repo
 
+    def rename(self, repo: Repository, name: str) -> None:
+        """Its tokens go on working, and its old name redirects until another repository takes it."""
+        for token in self.tokens:
+            token.repositories = [name if each == repo.name else each for each in token.repositories]
+        self._former_names[repo.name.lower()] = self.repositories.pop(repo.name.lower())
+        repo.name, repo.url = name, f"{self.server_url}/{name}"
+        repo.owner, _, repo.short_name = name.partition("/")
+        self.repositories[name.lower()] = repo
+
+    @web.middleware
+    async def _redirect(self, request: web.Request, handler: WebHandler) -> web.StreamResponse:
+        name = f"{request.match_info.get('owner')}/{request.match_info.get('repo')}"
+        if name.lower() in self.repositories or not (repo := self._former_names.get(name.lower())):
+            return await handler(request)
+        moved = web.HTTPMovedPermanently if request.method == "GET" else web.HTTPTemporaryRedirect
+        raise moved(request.path_qs.replace(name, repo.name, 1))
+
     def _application(self) -> web.Application:
-        app = web.Application(client_max_size=2**31)
+        app = web.Application(client_max_size=2**31, middlewares=[self._redirect])
         api = rest.ROUTES | pulls.ROUTES | checks.ROUTES | rulesets.ROUTES | self.browser.api_routes()
         api |= issues.ROUTES | reviews.ROUTES | edits.ROUTES | workflow_runs.ROUTES | branches.ROUTES
         pages = self.browser.web_routes() | images.ROUTES
