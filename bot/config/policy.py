@@ -258,12 +258,15 @@ class Policy(Section):
 
     def repo(self, name: str | None) -> RepoPolicy:
         """A repository's section, under its name in any case or an earlier one; else the defaults."""
-        wanted, sections = (name or "").lower(), {key.lower(): repo for key, repo in self.repos.items()}
-        names = self._names.get(wanted, [wanted])
-        return next((sections[each] for each in names if each in sections), RepoPolicy())
+        sections = {key.lower(): repo for key, repo in self.repos.items()}
+        return next((sections[each] for each in self.names_of(name or "") if each in sections), RepoPolicy())
+
+    def names_of(self, name: str) -> Sequence[str]:
+        """In lower case: all that this repository is known to have had, the present one first."""
+        return self._names.get(name.lower(), [name.lower()])
 
     def follow(self, names: Mapping[str, Sequence[str]]) -> None:
-        """`names` gives, for a name in lower case, all that its repository has had: the present one first."""
+        """`names` gives what `names_of` is to answer, by name in lower case."""
         self._names = names
 
     def channel_repo(self, channel: str) -> str | None:

@@ -48,7 +48,9 @@ class Home:
 
     async def _cards(self, user: str) -> list[Block]:
         """Their own, and those of the repositories where they are an approver."""
-        repos = {name.lower(): repo.approvers or () for name, repo in self.policy.current.repos.items()}
+        policy = self.policy.current
+        names = (name for section in policy.repos for name in policy.names_of(section))
+        repos = {name: policy.repo(name).approvers or () for name in names}
         groups = {entry for approvers in repos.values() for entry in approvers if entry.startswith("S")}
         try:
             person = await self.slack.person(user, groups, recent=True)
