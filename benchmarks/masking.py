@@ -7,12 +7,13 @@ import sys
 import tempfile
 import tomllib
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from bot.chat.secret_rules import SecretRules
 from bot.chat.snapshot import SharedTurn, build_snapshot
 from bot.config import Settings
-from policies import mask, mask_whole
+from policies import mask_whole
 
 ALNUM = string.ascii_letters + string.digits
 ALPHABETS = {
@@ -20,6 +21,8 @@ ALPHABETS = {
     "alnum": ALNUM,
     "b64_": ALNUM + "+/",
     "upper": string.ascii_uppercase + "234567",
+    "lower": string.ascii_lowercase,
+    "digit": string.digits,
     "bech": "QPZRY9X8GF2TVDW0S3JN54KHCE6MUA7L",
 }
 DRAWS = 5  # a case is caught only if it is caught with every generated secret
@@ -59,22 +62,19 @@ def shared(text, rules=None):
 
 
 def main():
-    cases = tomllib.loads(Path(__file__).with_name("masking_cases.toml").read_text(encoding="utf-8"))
-    print("| Text | Secrets caught | Harmless texts spoiled |\n| --- | --- | --- |")
+    sets = tomllib.loads(Path(__file__).with_name("masking_cases.toml").read_text(encoding="utf-8"))
+    print("| Cases | Text | Secrets caught | Harmless texts spoiled |\n| --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as home:
         maskers = {
             "A share": partial(shared, rules=SecretRules(Settings(home=home))),
             "A share, without Kingfisher's rules": shared,
             "A receipt": partial(mask_whole, keep_commands=True),
-            "Slack": mask,
         }
-        for name, masker in maskers.items():
+        for (title, cases), (name, masker) in product(sets.items(), maskers.items()):
             missed = [case for case in cases["secrets"] if leaks(masker, case)]
             spoiled = [case for case in cases["harmless"] if masker(case) != case]
-            total = len(cases["secrets"])
-            print(
-                f"| {name} | {total - len(missed)} of {total} | {len(spoiled)} of {len(cases['harmless'])} |"
-            )
+            secret, harmless = len(cases["secrets"]), len(cases["harmless"])
+            print(f"| {title} | {name} | {secret - len(missed)} of {secret} | {len(spoiled)} of {harmless} |")
             for label, mistakes in (("missed", missed), ("spoiled", spoiled)) if "--show" in sys.argv else ():
                 print(*(f"  {label}: {case!r}" for case in mistakes), sep="\n")
 

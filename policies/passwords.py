@@ -11,7 +11,7 @@ Span = tuple[int, int]
 
 _NAME = (
     r"(?:pass(?:word|wd|phrase|code|wort)|[_.-]p(?:ass|wd?|in)|(?<=[;\"'])p(?:wd|ass)|secret|token|credentials?"
-    r"|_auth|(?:api|access|secret|private|account|signing|encryption|master|license|auth|app|client)"
+    r"|_auth|\bpsk|(?:api|access|secret|private|account|signing|encryption|master|license|auth|app|client)"
     r"[_ -]?key(?:-data)?)(?:[_-]?(?:\d{1,2}|base|b64|hash|prod\w{0,6}|live|staging|dev|old|new))?"
 )
 _QUOTED = (
@@ -22,17 +22,25 @@ _BARE = r"(?P<bare>[^\s\"'`]{1,512}+)"
 _VALUE = f"(?:{_QUOTED}|{_BARE})"
 _VALUE_GROUPS = ("escaped", "double", "single", "ticked", "curly", "bare", "inside")
 
-_NAME_WORDS = "pass pw pin secret token credential key _auth"
+_NAME_WORDS = "pass pw pin secret token credential key _auth psk"
 _SIGN = r"(?P<sign> {0,32}+(?:=>|[:?]?=(?!=)|:(?:\*\*)?) {0,8}+)"
 # The words of which a text must have one, and the pattern to search it with. Both are in lower case.
 _PLACES = (
     (_NAME_WORDS, rf"{_NAME}(?:\\?[\"'`]|\*\*)?\]?(?:: ?str)?{_SIGN}(?:b(?=[\"']))?{_VALUE}"),
-    (_NAME_WORDS, rf"{_NAME}>\s{{0,40}}+(?:<!\[cdata\[)?(?P<inside>[^<\n]{{1,512}}?)(?:\]\]>)?\s{{0,40}}+</"),
+    (
+        _NAME_WORDS,
+        rf"{_NAME}[\"']?>\s{{0,40}}+(?:<!\[cdata\[)?(?P<inside>[^<\n]{{1,512}}?)(?:\]\]>)?\s{{0,40}}+</",
+    ),
     (_NAME_WORDS, rf"{_NAME}[\"']?,?\s{{1,40}}+\"?value\"? ?[:=] ?{_VALUE}"),
     (_NAME_WORDS, rf"(?:define|setenv|put|setproperty)\( ?[\"'][\w.]{{0,40}}{_NAME}[\"'], ?{_QUOTED}"),
     (_NAME_WORDS, rf"(?:set|with|\.){_NAME}\( ?{_QUOTED}"),
     (_NAME_WORDS, rf"{_NAME}`?(?P<prose>(?: (?:for|of) [^\n]{{1,40}}?)? (?:is now|is|was|to):? ){_VALUE}"),
     (_NAME_WORDS, rf"{_NAME}`?(?P<prose> {{1,40}}+\| {{1,40}}+| ){_VALUE}"),
+    (_NAME_WORDS, rf"{_NAME}: [|>]-?\r?\n {{1,40}}+{_BARE}"),
+    ("auth", rf"auth=\([\"'][^\"'\n]{{1,64}}[\"'], ?{_QUOTED}"),
+    ("securestring", rf"convertto-securestring (?:-string )?{_QUOTED}"),
+    ("chpasswd", r"echo [\"']?[\w.-]{1,32}:(?P<inside>[^\n]{1,256}?)[\"']? ?\| ?(?:sudo )?chpasswd"),
+    ("oracle sqlplus", r"(?:oracle:thin:|sqlplus )\w{1,64}/(?P<inside>[^\s@]{1,256}+)@"),
     ("identified", rf"identified (?:with \w{{1,40}} )?by {_QUOTED}"),
     ("://", r"://[^\s:/\"'`]{0,128}+:(?!\d{1,5}[/?])(?P<inside>[^\s\"`]{1,256})@(?=[\w\[$])"),
     ("cookie:", r"cookie: (?P<inside>[\w.-]{1,64}=[^\n\"'`]{8,2048}+)"),
@@ -52,6 +60,8 @@ _OPTIONS = (
     ("redis-cli|valkey-cli", rf" -a {_VALUE}"),
     ("ldap", rf" -w {_VALUE}"),
     ("openssl", rf" pass:{_VALUE}"),
+    ("htpasswd", rf" -[A-Za-z]{{0,4}}b[A-Za-z]{{0,4}}(?: \S{{1,256}}){{1,2}} {_VALUE}"),
+    ("smbclient", r" -U ?'?[^\s%]{1,64}%(?P<inside>[^\s']{1,256}+)"),
     ("curl", rf" (?:-[A-Za-z]{{0,4}}[uU] ?|--(?:proxy-)?user[ =]){_LOGIN}"),
     ("http |https ", rf" (?:-a |--auth[ =]){_LOGIN}"),
 )
@@ -103,6 +113,8 @@ def _is_password(match: re.Match[str], value: str, end: int) -> bool:
     if groups.get("prose"):
         in_sql = groups["prose"] == " " and groups["single"] and match[0].startswith("password")
         return bool(in_sql or (looks_generated and len(value) >= 8 and not _CODE.match(value)))
+    if match[0].startswith(("token", "credential")) and not looks_generated and len(value) < 16:
+        return False  # a lexer's token, or a mode
     if not groups.get("bare"):
         return not groups.get("sign") or value.count(" ") < 2 or match[0].startswith("passphrase")
     if _CODE.match(value) or (value.isdigit() and len(value) < 4):

@@ -68,6 +68,8 @@ _ASSIGNMENT = re.compile(
     re.A,
 )
 _ASSIGNED_WORDS = ("pass", "_pwd", "secret", "token", "key")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{24,}")
+_WORD = re.compile(r"[A-Za-z0-9][A-Za-z0-9$&!#%^*@+]{8,}[A-Za-z0-9$&!#%^]")
 _KEY_MARKER = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]{0,24}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_PIECE = re.compile(r"(?>(?:\\[nr]|^\+)?)(?P<secret>[A-Za-z0-9+/]++={0,2})", re.M)
 _PLACEHOLDER = re.compile(
@@ -97,7 +99,9 @@ class _Span(NamedTuple):
 
 def mask(text: str, known: Iterable[str] = ()) -> str:
     """The text with likely secrets, and the `known` ones, replaced by `[masked]`."""
-    text = _without(known, text)
+    for secret in sorted({value.strip() for value in known}, key=len, reverse=True):
+        if len(secret) >= MIN_KNOWN:
+            text = text.replace(secret, MASK)
     return _hide(text, _spans(text))
 
 
@@ -106,19 +110,23 @@ def mask_whole(text: str, known: Iterable[str] = (), *, keep_commands: bool = Fa
 
     With `keep_commands`, for receipts, a value that may hold a command is hidden only as far as `mask` does.
     """
-    text = _without(known, text)
-    whole = (
-        span
-        for span in _in_windows(text, _passwords)
-        if not (keep_commands and _may_hold_command(text[span.start : span.end]))
+    whole = _in_windows(text, _passwords)
+    if keep_commands:
+        whole = (span for span in whole if not _may_hold_command(text[span.start : span.end]))
+    # A known secret may be only a part of a password, so both are found before either is hidden.
+    listed = (
+        _Span(*match.span(), "known secret", True)
+        for secret in {value.strip() for value in known}
+        if len(secret) >= MIN_KNOWN and secret in text
+        for match in re.finditer(re.escape(secret), text)
     )
-    return _hide(text, [*_spans(text), *whole])
+    return _hide(text, [*_spans(text), *whole, *listed])
 
 
-def _without(known: Iterable[str], text: str) -> str:
-    for secret in sorted({value.strip() for value in known}, key=len, reverse=True):
-        if len(secret) >= MIN_KNOWN:
-            text = text.replace(secret, MASK)
+def mask_generated(text: str) -> str:
+    """Hides each word that looks machine-made, wherever it stands. Commit ids and SHA-256 sums stay."""
+    for pattern in (_BASE64, _WORD):
+        text = pattern.sub(lambda word: MASK if _looks_generated(word[0]) else word[0], text)
     return text
 
 
@@ -279,6 +287,18 @@ def _may_hold_command(value: str) -> bool:
     if re.search(r"[\s`'\"]|[$<>][({]", value):
         return True
     return any(_could_run(part) for part in re.split(r"[;&|()]+", value) if len(part) > 1)
+
+
+def _looks_generated(word: str) -> bool:
+    if re.search(r"\b(?:[0-9a-f]{40}|[0-9a-f]{64})\b|%[0-9A-F]{2}\w{0,20}%[0-9A-F]{2}", word):
+        return False
+    pieces = re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[0-9]+|[^/]", word)
+    if sum(len(piece) for piece in pieces if len(piece) > 3 and piece[1:].islower()) > 0.6 * len(word):
+        return False  # a name made of words
+    kinds = sum(bool(re.search(kind, word)) for kind in ("[a-z]", "[A-Z]", "[0-9]", "[$&!#%^*@]"))
+    if kinds >= 3:
+        return len(pieces) >= max(5, len(word) / 3.4)
+    return len(word) >= 24 and "/" not in word and len(pieces) >= len(word) / 3.4
 
 
 def _is_random(value: str, shortest: int) -> bool:

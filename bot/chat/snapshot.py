@@ -9,7 +9,7 @@ from typing import Any
 
 import rfc8785
 
-from policies.secrets import MASK, mask_environment, mask_whole
+from policies.secrets import MASK, mask_environment, mask_generated, mask_whole
 
 MAX_TEXT_CHARACTERS = 50_000
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -39,7 +39,7 @@ def build_snapshot(title: str, turns: Sequence[SharedTurn], known_secrets: Itera
 
     def clean(text: str) -> str:
         text = _UNSTORABLE.sub("\ufffd", mask_environment(mask_whole(text, known), _HARMLESS))
-        text = _SHARE_TOKEN.sub(MASK, _QUOTED_VARIABLE.sub(rf"\1\2{MASK}", text))
+        text = mask_generated(_SHARE_TOKEN.sub(MASK, _QUOTED_VARIABLE.sub(rf"\1\2{MASK}", text)))
         extra = len(text) - MAX_TEXT_CHARACTERS
         return text if extra <= 0 else f"{text[:MAX_TEXT_CHARACTERS]}\n[{extra} more characters]"
 

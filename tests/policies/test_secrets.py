@@ -7,6 +7,7 @@ import string
 import pytest
 
 from policies import Finding, find, mask, mask_environment, mask_whole
+from policies.secrets import mask_generated
 
 
 def noise(length, alphabet=string.ascii_letters + string.digits):
@@ -179,6 +180,9 @@ PLACES = [
     "The password for the admin user is `{}`.",
     "**Password:** {}",
     "| password | {} |",
+    "password: |\n  {}",
+    "echo 'deploy:{}' | chpasswd",
+    "htpasswd -b users ada '{}'",
     "mysql -u app -p'{}' shop",
     "curl -su 'ci:{}' https://a.example",
 ]
@@ -240,6 +244,16 @@ def test_a_receipt_hides_no_command(text):
 )
 def test_a_page_leaves_talk_of_passwords_alone(text):
     assert mask_whole(text) == text
+
+
+def test_a_known_part_of_a_password_does_not_save_the_rest():
+    assert mask_whole(f"amqp://u:{ODD}@queue", known=[ODD[:8]]) == "amqp://u:[masked]@queue"
+
+
+def test_a_page_hides_a_generated_word_and_keeps_names_and_commits():
+    link = f"https://github.com/Acme/App2/commit/{noise(40, '0123456789abcdef')}"
+    kept = f"Ed25519PrivateKey test_sha256_of_utf8 OAuth2ClientError {link} U0123ABCD9"
+    assert mask_generated(f"{kept}: try {ODD} or {noise(32)}.") == f"{kept}: try [masked] or [masked]."
 
 
 @pytest.mark.parametrize("filler", ["é,1\n", "é ", "x"])
