@@ -230,6 +230,17 @@ class Rerun(BaseAction):
 
 
 @dataclass(frozen=True)
+class Attestation(BaseAction):
+    """`push` is the receipt of the push that the signed statement is about."""
+
+    repo: str
+    sha: str
+    push: str
+    kind: Literal["attestation"] = field(default="attestation", kw_only=True)
+    noun, summary = "attestation", "Put a signed statement on {sha:.7}"
+
+
+@dataclass(frozen=True)
 class Share(BaseAction):
     """`share` is the share's id, never its link. `sha256` is of the frozen snapshot."""
 
@@ -318,6 +329,7 @@ Action = (
     | IssueClosure
     | Rerun
     | RestoreFiles
+    | Attestation
     | Share
     | Unshare
     | Upload

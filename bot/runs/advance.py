@@ -25,6 +25,7 @@ from bot.store.tables import Run
 from bot.store.threads import Change, Claim, Fenced, Threads
 from bot.telemetry import Telemetry
 from bot.tools.active import ActiveRun
+from bot.tools.attest import Attestations
 from bot.workspace.lifecycle import Workspace, Workspaces
 
 log = structlog.get_logger()
@@ -44,6 +45,7 @@ class Advance:
     starts: Starts
     turns: Turns
     endings: Endings
+    attestations: Attestations
 
     async def restore_queue(self) -> list[str]:
         """Before any job runs. The runs that held a slot when the last process ended come first.
@@ -65,9 +67,9 @@ class Advance:
     async def next_due(self, change: Change) -> float | None:
         run = next(iter(await runs.open_in(change.session, change.thread.id)), None)
         rest_at, _ = await self._next_rest(change.session, change.thread.id)
-        return min(
-            filter(None, [_due(run) if run and run.state != "parked" else None, rest_at]), default=None
-        )
+        run_at = _due(run) if run and run.state != "parked" else None
+        attest_at = await self.attestations.next_due(change.session, change.thread.id)
+        return min(filter(None, [run_at, rest_at, attest_at]), default=None)
 
     async def release(self, thread_id: str) -> None:
         self.slots.unreserve(thread_id)
@@ -91,7 +93,7 @@ class Advance:
         elif rest_at and rest_at <= time.time():
             await (workspace.expire() if is_asleep else workspace.sleep())
         else:
-            return False
+            return await self.attestations.make_due(claim)
         return True
 
     async def _next_rest(self, session: Session, thread_id: str) -> tuple[float | None, bool]:

@@ -11,6 +11,7 @@ _SHARED = {
     "pull_request_edit": (["number"], []),
     "issue": ([], ["number", "url"]),
     "issue_closure": (["number"], []),
+    "attestation": ([], ["id", "url"]),
 }
 WRITING_KINDS = ("push", "pull_request", "rerun", "upload", *_SHARED)
 

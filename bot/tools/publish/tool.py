@@ -21,6 +21,7 @@ from bot.store import blobs, mail
 from bot.store.permits import present_pull_request
 from bot.store.tables import Json, Permit, Wording
 from bot.tools.active import ActiveRun
+from bot.tools.attest import Attestations, attestation_writes
 from bot.tools.call import Call, Proposal
 from bot.tools.kind import Arguments, Kind
 from bot.tools.publish.card import publish_question
@@ -34,7 +35,7 @@ from bot.tools.publish.push import PushBranch, pushes
 from bot.workspace.checkout import NothingToPublish, Plan
 from github_ops import GitHubApp, Reads
 from policies import Action, from_json
-from policies.actions import Commit, PullRequest, Push
+from policies.actions import Attestation, Commit, PullRequest, Push
 
 UNTITLED = "Changes from Slack"
 BY_PREFERENCE: Json = {"by": "preference", "approvers": []}
@@ -52,6 +53,7 @@ class Publish(Kind):
     reads: Reads
     chat: Chat
     publications: Publications
+    attestations: Attestations
 
     async def propose(
         self,
@@ -102,6 +104,7 @@ class Publish(Kind):
     async def perform(self, call: Call, permits: list[Permit]) -> ToolOutput:
         """In order, stopping at the first failure."""
         plan, bundle = Plan.from_json(json.loads(await call.need("plan"))), await call.need("bundle")
+        await self.attestations.expect(call.active, permits)
         lines = []
         for permit in permits:
             if permit.alternative:
@@ -114,6 +117,7 @@ class Publish(Kind):
         asked = [permit for permit in await call.permits() if not permit.alternative]
         if not failure and call.active.run.purpose == "task" and len(permits) < len(asked):
             lines.append("Only that much was approved. Do not publish again unless you are asked to.")
+        await self.attestations.make_due(call.active.claim)
         with suppress(*EXPLAINED):  # the next save does it otherwise
             await call.active.workspace.align()
         return ToolOutput(" ".join(lines), is_error=bool(failure))
@@ -130,7 +134,11 @@ class Publish(Kind):
 
     @classmethod
     def audited(cls) -> Sequence[Audited]:
-        return [Audited(Push.kind, pushes), Audited(PullRequest.kind, pull_requests)]
+        return [
+            Audited(Push.kind, pushes),
+            Audited(PullRequest.kind, pull_requests),
+            Audited(Attestation.kind, attestation_writes),
+        ]
 
     async def _propose_by_preference(self, active: ActiveRun) -> Proposal | str:
         async with active.change() as change:
@@ -194,6 +202,8 @@ async def _proposal(
         "authors": list(publication.authors),
         "checks": [result.for_receipt() for result in publication.checks.results],
     }
+    if publication.pull and not publication.separate:
+        shown["pull_request"] = publication.pull.url
     async with active.change() as change:
         await blobs.put(change.session, change.thread.id, f"diff/{sha256}", diff)
     needs = {"plan": json.dumps(proposed.plan.to_json()).encode(), "bundle": proposed.bundle}

@@ -66,7 +66,7 @@ async def create_check_run(request: Request) -> web.Response:
     check.title, check.text = output.get("title"), output.get("text")
     answer = check_json(repo, check)
     state.writes.append(
-        Write("check_run", repo.name, request.credential, id=check.id, url=answer["html_url"])
+        Write("attestation", repo.name, request.credential, id=check.id, url=answer["html_url"])
     )
     return web.json_response(answer, status=201)
 

@@ -37,7 +37,7 @@ class Write:
         "issue",
         "issue_closure",
         "rerun",
-        "check_run",
+        "attestation",
     ]
     repo: str
     token: str = field(repr=False)
