@@ -11,7 +11,7 @@ def test_each_invariant_names_tests_and_all_of_them_exist():
     sources = (path.read_text(encoding="utf-8") for path in TESTS.rglob("test_*.py"))
     defined = {name for source in sources for name in re.findall(r"def (test_\w+)", source)}
     invariants = re.findall(r"^### \d+\. .*?(?=^#)", MANUAL, re.M | re.S)
-    assert len(invariants) == 10
+    assert len(invariants) == 11
     for invariant in invariants:
         named = set(re.findall(r"`(test_\w+)`", invariant))
         assert named

@@ -9,11 +9,12 @@ REQUIREMENTS = (
     "Django==5.2\ndjangorestframework==3.16.0\npytest==8.3.5\nrequests==2.32.3\nSQLAlchemy==2.0.40\n"
 )
 SETUP = "python3 -m venv .venv && .venv/bin/pip install -r requirements.txt"
+PYPI = {"registries": {"pypi": {"kind": "python", "url": "https://pypi.org/simple"}}}
 COMMAND = call("bash", command="python -c 'import django; print(django.__version__)'")
 
 
 async def environment(bench):
-    async with bench.world(files=FILES | {"requirements.txt": REQUIREMENTS}) as world:
+    async with bench.world(files=FILES | {"requirements.txt": REQUIREMENTS}, config=PYPI) as world:
 
         async def thread(request):
             """Milliseconds from the mention to the first model call, and to the first command's result."""
@@ -29,7 +30,7 @@ async def environment(bench):
         rounds = []
         for number in range(bench.size(5, 2)):
             recipe = {"setup": f"{SETUP} # {number}", "setup_inputs": ["requirements.txt"]}  # so it is cold
-            world.configure({"repos": {REPO: recipe | {"setup_network": ["@python"]}}})
+            world.configure({"repos": {REPO: recipe}})
             (first, cold), (second, cached) = [
                 await thread(f"thread {each} of round {number}.") for each in (1, 2)
             ]

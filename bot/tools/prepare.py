@@ -26,6 +26,7 @@ from policies.actions import Environment
 
 MAX_COMMAND = 8000
 MAX_ITEMS = {"setup_inputs": 200, "checks": 20, "hosts": 40}
+RUN_IT_YOURSELF = "Your changes to the dependencies are not installed: run the install as a command."
 OPERATORS = "The operator's sayso.toml sets {parts} for this repository, so yours is not used."
 
 
@@ -210,6 +211,10 @@ async def _install(active: ActiveRun) -> ToolOutput:
     text = report.describe(installation) if installation else "The environment is in place."
     await workspace.save()
     if await environment.has_edited_inputs(await workspace.stored()):
+        if (
+            active.policy.rules(box.sandbox.contained).preset == "strict"
+        ):  # it would run the model's code unasked
+            return ToolOutput(f"{failure or text} {RUN_IT_YOURSELF}", is_error=bool(failure))
         async with active.interrupt.during(repeatable=True):
             failure = await environment.install_edits(box)
         text = "Set-up worked on your changes to the dependencies."

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from agent.sandboxes import Attempt, EgressProxy, Registry, RegistryRelay
 from agent.sandboxes.egress.addresses import join_authority
 from agent.sandboxes.egress.certificates import Authority
+from agent.sandboxes.registries.public import with_sister_hosts
 from policies import host_matches
 
 MAX_REMEMBERED = 50
@@ -38,7 +39,9 @@ class Egress:
             allow_private=self.operator_listed,
             on_attempt=self.note,
             local_ports=local,
-            relay=RegistryRelay(lambda: [*self._registries(), *self._also_relayed], authority),
+            relay=RegistryRelay(
+                lambda: [*with_sister_hosts(self._registries()), *self._also_relayed], authority
+            ),
         )
 
     @contextmanager

@@ -107,3 +107,22 @@ async def test_a_sandbox_that_daytona_refuses_stops_or_loses_does_not_end_the_th
     assert thread.text.count("The sandbox was lost") == 1
     outcomes = [(change, status) for change, _, status in sandbox_receipts(await world.receipts())]
     assert outcomes == [("create", "failed"), ("create", "succeeded"), ("create", "succeeded")]
+
+
+@pytest.mark.thorough
+async def test_a_recipe_runs_in_each_cloud_sandbox_and_the_checks_get_one_of_their_own(world, daytona):
+    world.configure('limits.idle_sleep = "1h"')
+    recipe = call(
+        "prepare", setup="mkdir -p .venv && echo ready > .venv/mark", checks=["grep ready .venv/mark"]
+    )
+    thread = await world.mention(
+        "fix add", recipe, call("bash", command="echo mine > .venv/mark"), FIX, PUBLISH, "Fixed."
+    )
+    await thread.approve()
+    await thread.approve()
+    await thread.reply()
+    (decision,) = await world.receipts(type="decision", kind="push")
+    assert [check["exit_code"] for check in decision["shown"]["checks"]] == [0]
+    made = [(change, status) for change, _, status in sandbox_receipts(await world.receipts())]
+    assert made == [("create", "succeeded"), ("create", "succeeded"), ("delete", "succeeded")]
+    assert len(daytona.states) == 1

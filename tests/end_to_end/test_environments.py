@@ -2,13 +2,14 @@
 
 import asyncio
 import shutil
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 
 from tests.end_to_end.guards import bash, configure_repo, curl, results, site, write
 from tests.standins.registry import TOKEN, PackageRegistry
-from tests.world import BYSTANDER, FILES, PUBLISH, call
+from tests.world import BYSTANDER, FILES, FIX, PUBLISH, call
 
 PREPARE = call("prepare")
 # Set-up with no package manager. Each run leaves a line of its own, and what the input said.
@@ -157,6 +158,8 @@ async def test_one_build_serves_many_threads_and_follows_its_inputs(world, regis
     edited = await follow_up(waiting[1], "add a dependency", write("deps.txt", "mine\n"), PREPARE, look)
     assert edited.startswith("mine") and not waiting[1].cards
     assert results(await ask(world, "look 6", look))[0].split() == updated
+    world.configure({"policy": {"preset": "strict"}})
+    assert "run the install as a command" in await follow_up(waiting[1], "now under strict", PREPARE)
 
 
 @pytest.mark.thorough
@@ -225,3 +228,28 @@ async def test_a_port_of_the_host_is_explained_with_no_card(world):
         )
     assert all("no approval can open" in result.lower() for result in results(thread))
     assert "request_network" not in results(thread)[1] and (thread.cards, server.paths) == ([], [])
+
+
+@pytest.mark.thorough
+async def test_postgres_runs_in_each_thread_and_for_the_checks_with_its_own_data(world):
+    if not (folders := sorted(Path("/usr/lib/postgresql").glob("*/bin"))):
+        pytest.skip("the system has no Postgres server")
+    psql = f"{folders[-1]}/psql -h localhost -d postgres -Atc"
+    configure_repo(
+        world,
+        setup=f"{folders[-1]}/initdb --auth=trust ~/db",
+        setup_inputs=[],
+        start=f"rm -f ~/db/postmaster.pid; {folders[-1]}/pg_ctl start -D ~/db -o '-k /tmp'",
+        checks=[f"{psql} 'create table t ()'"],
+    )
+    create = bash(f"{psql} 'create table t ()'")
+    first = await ask(world, "make a table", create)
+    await world.restart(kill=True)
+    assert "already exists" in await follow_up(first, "after a crash", create)
+    second = await world.mention("make it too", create, FIX, PUBLISH, "Done.")
+    await second.approve()
+    await second.reply()
+    assert results(first)[0] == results(second)[0] == "CREATE TABLE"
+    (decision, *_) = await world.receipts(type="decision", kind="push")
+    assert [check["exit_code"] for check in decision["shown"]["checks"]] == [0]
+    world.excuse_live_tokens()

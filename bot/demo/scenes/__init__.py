@@ -1,11 +1,13 @@
 """What the playground suggests. A scene is one file here, and its line in `SCENES`."""
 
-from bot.demo.scenes import contents, dangerous, discount, prices, shipping, workbook
+from bot.demo.scenes import contents, dangerous, discount, environment, prices, shipping, workbook
 
 SCENES = (
     discount.SCENE,
     shipping.SCENE,
     prices.SCENE,
+    environment.FIRST,
+    environment.SECOND,
     contents.SCENE,
     dangerous.SCENE,
     workbook.SCENE,

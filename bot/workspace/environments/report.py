@@ -44,6 +44,8 @@ class Report:
     def advice(self, failure: Failure) -> str:
         if self._is_operators(failure):
             return "It is set in sayso.toml, so only an operator can change it."
+        if any("private or local" in host for host in failure.blocked):
+            return "No approval can open a private address. An operator can list it under [registries]."
         return "Work out why, then call `prepare` with a better recipe, or with none to try this one again."
 
     def _is_operators(self, failure: Failure) -> bool:

@@ -1,24 +1,10 @@
 """Running a recipe's `setup`, and saying why it failed."""
 
-from agent.sandboxes import Registry
+from agent.sandboxes.registries.public import PUBLIC_REGISTRIES
 from bot.workspace.box import Box
 from bot.workspace.environments import scripts
 from bot.workspace.environments.recipe import LOG_BYTES, Failure, Recipe
 from policies import host_matches
-
-PUBLIC_REGISTRIES = (
-    Registry("python", "https://pypi.org/simple"),
-    Registry("python", "https://files.pythonhosted.org/packages"),
-    Registry("node", "https://registry.npmjs.org"),
-    Registry("node", "https://registry.yarnpkg.com"),
-    Registry("go", "https://proxy.golang.org"),
-    Registry("rust", "https://index.crates.io"),
-    Registry("rust", "https://static.crates.io/crates"),
-    Registry("java", "https://repo.maven.apache.org/maven2"),
-    Registry("java", "https://repo1.maven.org/maven2"),
-    Registry("ruby", "https://rubygems.org"),
-    Registry("ruby", "https://index.rubygems.org"),
-)
 
 
 async def run_setup(box: Box, recipe: Recipe, timeout: float, *, by_operator: bool) -> Failure | None:
@@ -42,7 +28,7 @@ async def _run(box: Box, recipe: Recipe, timeout: float) -> Failure | None:
         result = await box.sandbox.exec(f"exec 2>&1\n{recipe.setup}", timeout=timeout, max_output=LOG_BYTES)
     finally:
         box.sandbox.variables = before
-    blocked = tuple(box.egress.take_blocked())
+    blocked = tuple(f"{target} ({reason})" for target, reason in box.egress.take_blocked().items())
     if not result.exit_code:
         return None
     how = "timed out" if result.timed_out else f"failed with exit code {result.exit_code}"

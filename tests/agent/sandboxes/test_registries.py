@@ -12,6 +12,7 @@ from aiohttp import web
 
 from agent.errors import SandboxError
 from agent.sandboxes import BubblewrapSandbox, EgressProxy, Registry, RegistryRelay, Upstream
+from agent.sandboxes.registries.public import with_sister_hosts
 from tests.agent.sandboxes.contract import sh
 from tests.standins.proxy import ForwardProxy, private_authority
 from tests.standins.registry import TOKEN, PackageRegistry, tarball, zipped
@@ -138,6 +139,15 @@ async def test_a_companys_authority_and_proxy_work_inside_with_no_setting(regist
         async with BubblewrapSandbox(egress=egress) as sandbox:
             assert await status(sandbox, f"--noproxy '' {registry.url}/") == "401"
         assert len(proxy.heads) == 2
+
+
+def test_a_public_registrys_other_hosts_come_with_it_and_get_no_credential():
+    private, pypi = (
+        Registry("node", "https://npm.acme.example"),
+        Registry("python", "https://pypi.org/simple", TOKEN),
+    )
+    _, _, files = with_sister_hosts([private, pypi])
+    assert (files.address[0], files.authorization, files.default) == ("files.pythonhosted.org", "", False)
 
 
 @pytest.mark.thorough

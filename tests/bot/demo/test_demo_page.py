@@ -320,3 +320,18 @@ async def test_a_csv_gets_the_right_total_or_a_plain_reason(tmp_path):
         await send(None, "It is Windows-1252", "Preis: =SUM(B2:B4) is 37.75")
         await expect(page.locator(".sheet").last).to_contain_text("Café")
         await expect(page.locator("#messages")).not_to_contain_text("Traceback")
+
+
+@pytest.mark.thorough
+async def test_a_second_thread_reuses_the_environment_that_the_first_set_up(tmp_path):
+    async with demo(tmp_path) as page:
+        await press(page, "Set up the environment")
+        await expect(page.locator(".message.waiting")).to_contain_text("python3 -m venv")
+        await page.screenshot(path=tmp_path / "card.png")
+        await decide(page, "primary")
+        await expect(reply(page)).to_contain_text("cached for every thread")
+        built_at = re.search(r"[\d:]{8} UTC", await reply(page).inner_text())[0]
+        await press(page, "New thread")
+        await press(page, "Reuse it in a second thread")
+        await expect(reply(page)).to_contain_text("with no card")
+        await expect(reply(page)).to_contain_text(built_at)
