@@ -9,6 +9,7 @@ from bot.errors import ConfigError
 from bot.setup import extensions, github, sandbox, slack, state
 from bot.setup.checks import EXPLAINED, Check
 from bot.setup.model import check_model
+from bot.setup.registries import check_registries
 from bot.setup.triggers import check_triggers
 from policies import mask
 
@@ -69,6 +70,7 @@ async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
         "model": model_checks(),
         "skills": extensions.check_skills(policy),
         "mcp": extensions.check_mcp_servers(policy),
+        "registries": check_registries(policy),
         "commit key": state.check_commit_key(settings),
         "database": state.check_database(settings),
         "triggers": check_triggers(settings, policy),
