@@ -16,7 +16,10 @@ import sys
 import time
 
 TYPE_CHECKING = False
-if TYPE_CHECKING:  # in the sandbox, that module's source comes ahead of this one's
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    # In the sandbox, that module's source comes ahead of this one's.
     from agent.sandboxes.server.process_table import (
         Entry,
         command_line,
@@ -342,8 +345,23 @@ class Server:
             return True
         kind, job, *fields = line[1:].split(b" ")
         if kind != b"quit":
-            getattr(self, "on_" + kind.decode())(job, *map(binascii.a2b_base64, fields))
+            HANDLERS[kind](self, job, *map(binascii.a2b_base64, fields))
         return kind != b"quit"
+
+
+HANDLERS: "dict[bytes, Callable[..., None]]" = {
+    b"run": Server.on_run,
+    b"in": Server.on_in,
+    b"more": Server.on_more,
+    b"kill": Server.on_kill,
+    b"listen": Server.on_listen,
+    b"limit": Server.on_limit,
+    b"low_priority": Server.on_low_priority,
+    b"shared_memory": Server.on_shared_memory,
+    b"usage": Server.on_usage,
+    b"pause": Server.on_pause,
+    b"end_background": Server.on_end_background,
+}
 
 
 def main() -> None:
