@@ -3,6 +3,7 @@
 import fcntl
 import functools
 import hashlib
+import os
 import re
 import shutil
 import subprocess
@@ -19,8 +20,9 @@ SYSTEM = "/usr/bin:/bin"
 
 @functools.cache
 def container_image():
-    """The image's name. Skips the test where there is no Podman; `.ci/run` installs it."""
+    """The image's name. With no Podman the test is skipped, except in `.ci/run`, where it fails."""
     if not shutil.which("podman"):
+        assert not os.environ.get("TEST_REQUIRE_PODMAN"), "Podman is not on PATH, and this run must test it."
         pytest.skip("Podman is not installed")
     programs = [Path(path) for name in PROGRAMS.split() if (path := shutil.which(name, path=SYSTEM))]
     stamp = repr([(str(path), path.stat().st_mtime) for path in programs]) + Path(__file__).read_text()
