@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bot.chat.cards import MAX_NAMED, QUESTION, CardMessage, dump_view, load_view
+from bot.chat.cards import MAX_NAMED, QUESTION, SEPARATE, CardMessage, dump_view, load_view
 from bot.chat.markup import escape
 from bot.chat.outbox import Outbox
 from bot.chat.progress import progress_key, working
@@ -18,12 +18,13 @@ from bot.telemetry import Telemetry
 from policies import ApprovalRule, Person, is_approved
 
 # From the least to the most that a click allows. Several approvers allow what all of them did.
-CHOICES = ("approve_commit", "approve_push", "approve", "approve_run")
+CHOICES = ("approve_commit", "approve_push", "approve", "approve_run", SEPARATE)  # the last never mixes
 _ONLY = {"approve_commit": ("commit",), "approve_push": ("commit", "push")}
 _SCOPES = {
     "approve_commit": " (commit only)",
     "approve_push": " (commit and push only)",
     "approve_run": " for this run",
+    SEPARATE: " as a separate pull request",
 }
 
 
@@ -117,9 +118,8 @@ class Approvals:
     ) -> None:
         cards.close(card, state, because)
         authority = {"by": "approval", "approvers": [], "card": card.id} | who
-        only = _ONLY.get(card.choice or "")
         for permit in await permits.find(change.session, card_id=card.id):
-            status = "denied" if only and permit.kind not in only else state
+            status = "denied" if card.choice and not _allows(card.choice, permit) else state
             card.head = await self.journal.decide(change, permit, status, authority)
         await self._draw(change, card)
         runs.resume(await change.session.get_one(Run, card.run_id))
@@ -130,6 +130,12 @@ class Approvals:
         await self.outbox.put(
             change, card.id, CardMessage.of(card, await permits.find(change.session, card_id=card.id))
         )
+
+
+def _allows(choice: str, permit: Permit) -> bool:
+    if choice == SEPARATE:
+        return permit.alternative or permit.kind == "commit"
+    return not permit.alternative and (choice not in _ONLY or permit.kind in _ONLY[choice])
 
 
 async def _end_run(change: Change, card: Card, status: EndStatus, cause: str = "") -> None:

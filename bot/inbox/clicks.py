@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from functools import partial
 
-from bot.chat.cards import ANSWERS, REQUEST_CHANGES, load_view
+from bot.chat.cards import ANSWERS, REQUEST_CHANGES, SEPARATE, load_view
 from bot.chat.markup import escape
 from bot.chat.progress import progress_key
 from bot.chat.requests import Click
@@ -15,6 +15,7 @@ from bot.inbox.receipts import ReceiptLists
 from bot.inbox.replies_to_cards import CardReplies
 from bot.inbox.still_valid import StillValid
 from bot.inbox.stopping import Stopping
+from bot.inbox.undo import Undo
 from bot.inbox.unshare import unshare
 from bot.runs.queue import RunQueue
 from bot.store import mail, runs
@@ -34,6 +35,7 @@ class Clicks:
     replies: CardReplies
     stopping: Stopping
     still_valid: StillValid
+    undo: Undo
 
     async def handle(self, handling: Handling) -> None:
         click = Click.of(handling.item)
@@ -43,6 +45,8 @@ class Clicks:
                 act, message = self._show_receipts, value
             case "card", "deny":
                 act, message = self._deny, value
+            case "card", "undo":
+                act, message = self.undo.clicked, value
             case "card", _ if button in CHOICES:
                 act, message = self._approve, value
             case "card", _ if button in ANSWERS:
@@ -89,6 +93,9 @@ class Clicks:
             )  # the operator has eased the rule
             if refusal := refusal_of(person, already=() if enough else [voter.id for voter in standing]):
                 handling.whisper(change, escape(refusal.sentence))
+            elif rivals := [choice for choice in standing.values() if SEPARATE in {choice} ^ {button}]:
+                label = dict(view.choices)[rivals[0]]
+                handling.whisper(change, f"An earlier approver chose *{label}*. Choose the same, or deny.")
             else:
                 await self.approvals.vote(change, card, standing | {person: button}, rule)
 

@@ -16,20 +16,20 @@ from policies import Person, may_deny
 class Undo:
     queue: RunQueue
 
-    async def clicked(self, handling: Handling, card: str) -> None:
+    async def clicked(self, handling: Handling, id: str) -> None:
         if not (person := await handling.admit(handling.rule.approvers or ())):
             return
         async with handling.finish() as change:
             session, thread = change.session, change.thread
-            done = await permits.find(session, card_id=card, state="succeeded")
+            done = await permits.find(session, card_id=id, state="succeeded")
             if not (tool := undoing_tool(done)):
                 handling.whisper(change, "Nothing on this card can be undone.")
-            elif any(run.undoes == card for run in await runs.open_in(session, thread.id)):
+            elif any(run.undoes == id for run in await runs.open_in(session, thread.id)):
                 handling.whisper(change, "Undoing this is already under way.")
-            elif await permits.has_undone(session, card):
+            elif await permits.has_undone(session, id):
                 handling.whisper(change, "This has been undone already.")
             elif tool != Restore.name or await self._stop_the_run(handling, change, person, done[0]):
-                (await self.queue.add(change, handling.item.user, tool)).undoes = card
+                (await self.queue.add(change, handling.item.user, tool)).undoes = id
 
     async def _stop_the_run(
         self, handling: Handling, change: Change, person: Person, command: Permit

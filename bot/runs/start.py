@@ -23,7 +23,6 @@ from bot.workspace.target import Target, Targets, new_branch, title_of
 from bot.workspace.upstream import catch_up
 from github_ops import GitHubApp, NotInstalled, Reads
 
-INSTRUCTIONS_BLOB = "instructions"
 EARLIER_REQUESTS = 10
 
 
@@ -64,10 +63,18 @@ class Starts:
             if news:
                 change.note(news)
             if prompt:
-                await blobs.put(
-                    change.session, change.thread.id, INSTRUCTIONS_BLOB, prompt.encode(errors="replace")
-                )
+                await _store_prompt(change, prompt)
             await self.journal.run_started(change, active.run, await self._enabled(active, change, contained))
+
+    async def prompt_of(self, active: ActiveRun) -> str:
+        """The one that the run started with, or a new one if `checkout` has moved the thread since."""
+        async with active.claim.read() as session:
+            if stored := await blobs.get(session, active.thread.id, blobs.INSTRUCTIONS):
+                return stored.decode()
+        prompt = await active.patiently(lambda: self._prompt(active))
+        async with active.change() as change:
+            await _store_prompt(change, prompt)
+        return prompt
 
     async def _follow(self, active: ActiveRun) -> str:
         """The repository's present name, which the thread takes up."""
@@ -146,6 +153,10 @@ class Starts:
             "skills": list(policy.agent.skills),
             "mcp_servers": list(policy.mcp),
         }
+
+
+async def _store_prompt(change: Change, prompt: str) -> None:
+    await blobs.put(change.session, change.thread.id, blobs.INSTRUCTIONS, prompt.encode(errors="replace"))
 
 
 def _caveats(active: ActiveRun, target: Target) -> Iterator[str]:

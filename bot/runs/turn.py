@@ -22,9 +22,9 @@ from bot.runs.intake import Intake
 from bot.runs.limits import over_limit
 from bot.runs.links import Links
 from bot.runs.model import RunModel
-from bot.runs.start import INSTRUCTIONS_BLOB
+from bot.runs.start import Starts
 from bot.runs.toolkit import Toolkit
-from bot.store import blobs, mail
+from bot.store import mail
 from bot.telemetry import Telemetry
 from bot.tools.active import ActiveRun
 from bot.tools.call import SUPERSEDED, Call, Calls
@@ -34,6 +34,7 @@ from bot.tools.publish import Publish
 CUT_OFF = ":warning: The answer stops at the model's output limit. Mention me for the rest."
 IMAGES_REFUSED = "The model could not take the images, so I am going on without them."
 IMAGES_LEFT_OUT = "\n" + notice("Your provider refused the images here. Their files are still there.")
+MOVED = Halted("The thread has moved, so it needs other tools and instructions.")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Turns:
     chat: Chat
     telemetry: Telemetry
     links: Links
+    starts: Starts
 
     async def take(self, active: ActiveRun) -> Ending | None:
         """Takes a run as far as it can go: to its ending, or to a card, and then it gives None."""
@@ -53,17 +55,17 @@ class Turns:
                 self.calls(active, "errand"), self.toolkit.kinds[active.run.purpose]
             )
         tools, problems = await self.toolkit.offered(active.policy, has_repository=bool(active.thread.repo))
-        async with active.claim.read() as session:
-            instructions = await blobs.get(session, active.thread.id, INSTRUCTIONS_BLOB) or b""
+        instructions = await self.starts.prompt_of(active)
         model = RunModel(self.model, active, self.telemetry)
         runnable = {name: _LoopTool(tool, self.telemetry) for name, tool in tools.items()}
-        turn = BotTurn(active, model, runnable, self.calls, Intake(active, self.chat, model, self.links))
+        intake = Intake(active, self.chat, model, self.links)
+        turn = BotTurn(active, model, runnable, self.calls, intake, _place(active))
         if problems and not active.run.heard:
             await active.say(f":warning: {escape(' '.join(problems))}")
         await turn.begin()
         while True:
             try:
-                result = await Loop(model, runnable, instructions.decode(), active.reporter.listen).run(turn)
+                result = await Loop(model, runnable, instructions, active.reporter.listen).run(turn)
                 break
             except ModelError as error:
                 if not (isinstance(error, ImageRejected) and await _leave_out_images(active)):
@@ -71,6 +73,8 @@ class Turns:
         match result:
             case Paused():
                 return None
+            case Halted() if result is MOVED:
+                return await self.take(active)
             case Halted(reason) if isinstance(last := turn.messages[-1], AssistantMessage) and last.refused:
                 return Ending("failed", remark=f"{escape(reason)} The work so far is kept.")
             case Halted(reason):
@@ -142,6 +146,7 @@ class BotTurn:
     tools: Mapping[str, _LoopTool]
     calls: Calls
     intake: Intake
+    place: tuple[str | None, str | None]
 
     @property
     def messages(self) -> Sequence[Message]:
@@ -159,6 +164,8 @@ class BotTurn:
             self.active.conversation.answer_the_rest(SUPERSEDED)
 
     async def before_step(self) -> Halted | None:
+        if _place(self.active) != self.place:
+            return MOVED
         if halt := await self._listen():
             return halt
         if needs_compaction(self.model, self.messages):
@@ -194,6 +201,11 @@ class BotTurn:
         if requests and not (halt and active.run.steps):  # otherwise they start the next run
             await self.intake.hear(requests)
         return halt
+
+
+def _place(active: ActiveRun) -> tuple[str | None, str | None]:
+    """The repository and the base, on which a turn's tools and instructions depend."""
+    return active.thread.repo, (active.thread.lineage or {}).get("base")
 
 
 async def _leave_out_images(active: ActiveRun) -> bool:

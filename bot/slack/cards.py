@@ -119,12 +119,10 @@ def _record(card: CardMessage) -> list[Block]:
         section("\n".join([verdict, *links, *failures[:1]])),
         context("\n".join([*receipts, f"Chain head `{card.head}`"])),
     ]
-    was_decided = card.state in ("approved", "denied")
-    return (
-        [*blocks, actions(Button("receipts", "Receipts", card.id), *_documents(card))]
-        if was_decided
-        else blocks
-    )
+    if card.state not in ("approved", "denied"):
+        return blocks
+    undo = [Button("undo", "Undo", card.id)] if card.can_undo else []
+    return [*blocks, actions(Button("receipts", "Receipts", card.id), *_documents(card), *undo)]
 
 
 def _link_label(action: CardAction) -> str:

@@ -5,7 +5,9 @@ from typing import Annotated
 
 from agent.errors import ToolError
 from agent.tools import ToolOutput
+from bot.chat.access import Access
 from bot.chat.markup import escape
+from bot.chat.renames import Renames
 from bot.chat.watching import watch_key, watch_message
 from bot.store import blobs, watches, workspaces
 from bot.store.tables import Watch
@@ -46,6 +48,8 @@ class CheckOut(FreeTool):
     issues: Issues
     permission: Permission
     sources: Sources
+    renames: Renames
+    access: Access
 
     async def answer(
         self,
@@ -109,7 +113,8 @@ class CheckOut(FreeTool):
             if theirs:
                 state = await workspace.checkout(repo).take_up(place.base, place.branch, theirs)
             else:
-                state = await workspace.checkout(repo).begin(place.base, new_branch(active.run.title))
+                branch = new_branch(active.run.title, active.policy.repo(repo).branch_prefix)
+                state = await workspace.checkout(repo).begin(place.base, branch)
         if theirs:
             where = f"pull request #{theirs.pull}" if theirs.pull else f"branch `{place.branch}`"
             obstacle = await why_not_pushable(self.github, self.reads, state.lineage)
@@ -121,7 +126,8 @@ class CheckOut(FreeTool):
         if theirs:
             source = f"{repo}#{theirs.pull}" if theirs.pull else f"the branch {place.branch}"
             await self.sources.note_authors(active, source, [theirs.owner], repo)
-        await _store(active, state, told, await self.permission.access.login(active.run.requester))
+        await self.renames.bind(repository)
+        await _store(active, repository, state, told, await self.access.login(active.run.requester))
         await (workspace.align() if previous == repo else active.box())
         return told
 
@@ -157,9 +163,11 @@ async def _keep_loose_files(active: ActiveRun) -> str:
     return f"The working folder's earlier files are in {sandbox.tmpdir}/uploads/{EARLIER_FILES}."
 
 
-async def _store(active: ActiveRun, state: Checkpoint, told: str, login: str | None) -> None:
+async def _store(
+    active: ActiveRun, repository: Repository, state: Checkpoint, told: str, login: str | None
+) -> None:
     """One transaction, so that after a crash the thread is wholly in one place or the other."""
-    repo = state.lineage.repo
+    repo = repository.name
     async with active.change() as change:
         thread, session = change.thread, change.session
         epoch = (thread.lineage or {}).get("epoch", 0) + 1
@@ -167,10 +175,11 @@ async def _store(active: ActiveRun, state: Checkpoint, told: str, login: str | N
         if (watch := await session.get(Watch, thread.id)) and not watch.ended_at:
             watches.end(watch)
             await active.outbox.put(change, watch_key(watch), watch_message(watch, ["The thread has moved."]))
-        if thread.repo != repo:  # its sandbox and its instructions were made for the other
-            thread.repo, thread.settled, thread.fixes = repo, True, None
+        if thread.repo != repo:  # its sandbox was made for the other
+            thread.repo, thread.repo_id, thread.settled, thread.fixes = repo, repository.id, True, None
             active.run.login = login
             (await workspaces.get(session, thread.id)).built = False
-            await blobs.put(session, thread.id, blobs.INSTRUCTIONS, b"")
             change.after_commit.append(active.workspace.recheck)
+        await blobs.put(session, thread.id, blobs.INSTRUCTIONS, b"")
+        active.run.wording = None
         active.outbox.say(change, escape(told))

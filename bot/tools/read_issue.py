@@ -28,7 +28,7 @@ PIECE = PAGE // 2
 MAX_IMAGES = 4  # for one page
 MAX_IMAGE_BYTES = 10 * 2**20  # the most that GitHub takes
 
-Number = Annotated[int, Field(gt=0)]
+Number = Annotated[int, Field(ge=1)]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from bot.receipts.github_record import Audited
 from bot.tools.ask import Ask
 from bot.tools.attach import Attach
+from bot.tools.checkout import CheckOut
 from bot.tools.comment import DeleteComment, PostComment
 from bot.tools.create_issue import CloseIssue, CreateIssue
 from bot.tools.edit_pull_request import EditPullRequest
@@ -35,6 +36,7 @@ TOOLS: list[type[Tool]] = [
     CiLogs,
     PostComment,
     ReadIssue,
+    CheckOut,
     ReadRepository,
     FetchUrl,
     PostReview,

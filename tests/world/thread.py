@@ -106,6 +106,10 @@ class Thread:
 
         return await self.world.until(showing, f"{text!r} to be shown")
 
+    async def shows_button(self, button, message):
+        await self.world.until(lambda: button in message.buttons, f"{message!r} to offer {button}")
+        return message
+
     async def card(self):
         return await self.next("card")
 

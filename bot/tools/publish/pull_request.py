@@ -18,6 +18,7 @@ class OpenPullRequest(GitHubMutation):
     action: PullRequest
     github: GitHubApp
     reads: Reads
+    prefix: str
     watcher: str | None = None  # who is to watch it
 
     def __post_init__(self) -> None:
@@ -32,7 +33,13 @@ class OpenPullRequest(GitHubMutation):
         pull = self.action
         try:
             opened = await writes.open_pull_request(
-                token, branch=pull.branch, base=pull.base, title=pull.title, body=pull.body, draft=pull.draft
+                token,
+                branch=pull.branch,
+                base=pull.base,
+                title=pull.title,
+                body=pull.body,
+                draft=pull.draft,
+                prefix=self.prefix,
             )
         except RefsUnreadable as error:
             self.operation = Operation.OPEN_PULL_REQUEST_READING_REFS
@@ -48,6 +55,7 @@ class OpenPullRequest(GitHubMutation):
         return _evidence(found) if found and found.author == (await self.github.identity()).login else None
 
     async def record(self, change: Change, evidence: Evidence) -> None:
+        change.thread.fixes = None  # the thread's next pull request is about something else
         if self.watcher:
             await watches.start(change, self.watcher, evidence["number"], evidence["url"])
 

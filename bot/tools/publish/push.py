@@ -24,6 +24,7 @@ class PushBranch(GitHubMutation):
     plan: Plan
     bundle: bytes
     permit: Permit
+    prefix: str
 
     def __post_init__(self) -> None:
         plan = self.plan
@@ -45,7 +46,9 @@ class PushBranch(GitHubMutation):
     async def apply(self, token: Token) -> Evidence:
         plan = self.plan
         try:
-            await writes.push(token, self._staging, branch=plan.branch, old=plan.old, new=plan.new)
+            await writes.push(
+                token, self._staging, branch=plan.branch, old=plan.old, new=plan.new, prefix=self.prefix
+            )
         except Refused:
             if not await self._was_refused_as_a_repeat():
                 raise

@@ -46,7 +46,8 @@ async def route_of(
         state = await _without(active, state, reverted)
     if not lineage.theirs:
         return Route(state, reverts=bool(reverted))
-    obstacle, own_branch = await why_not_pushable(github, reads, lineage), new_branch(title)
+    obstacle = await why_not_pushable(github, reads, lineage)
+    own_branch = new_branch(title, active.repo_policy.branch_prefix)
     if obstacle and reverted:
         raise Unpublishable(f"{obstacle} Mention me to ask for that.")
     if obstacle and not await checkout.unpublished(state, is_secret_file):

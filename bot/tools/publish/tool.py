@@ -171,9 +171,22 @@ class Publish(Kind):
                 return MakeCommit(active.claim, plan, bundle, message)
             case PullRequest() as pull:
                 watcher = active.run.requester if active.repo_policy.watch else None
-                return OpenPullRequest(pull, self.github, self.reads, watcher)
+                return OpenPullRequest(pull, self.github, self.reads, _prefix(active, permit), watcher)
             case _:
-                return PushBranch(self.reads, active.workspace.checkout(), plan, bundle, permit)
+                return PushBranch(
+                    self.reads, active.workspace.checkout(), plan, bundle, permit, _prefix(active, permit)
+                )
+
+
+def _prefix(active: ActiveRun, permit: Permit) -> str:
+    """How the name of a branch that may be written must begin.
+
+    Any name will do for the thread's branch once it is on GitHub, but someone else's takes a click.
+    """
+    lineage = active.thread.lineage or {}
+    is_allowed = lineage["published"] and (permit.card_id or not lineage.get("theirs"))
+    branch: str = permit.action["branch"]
+    return branch if is_allowed and branch == lineage["branch"] else active.repo_policy.branch_prefix
 
 
 async def _on_a_card(active: ActiveRun, publication: Publication) -> Proposal:
