@@ -31,7 +31,9 @@ def env(request):
 @pytest.mark.thorough
 @pytest.mark.timeout(400)
 async def test_cards_a_share_timers_and_undelivered_messages_carry_on(env, released_code, make_world):
-    world = await make_world(start=False, env=env, config='sharing.enabled = true\nlimits.idle_sleep = "1h"')
+    world = await make_world(
+        start=False, awkward=False, env=env, config='sharing.enabled = true\nlimits.idle_sleep = "1h"'
+    )
     todays, world.spawn, world.env["PYTHONPATH"] = world.spawn, spawn_plainly, released_code
     world.configure({"users": {COLLEAGUE: None}})
     await world.start()

@@ -20,7 +20,7 @@ from bot.demo.standins.clock import Clock, until
 from bot.demo.standins.faults import Faults
 from bot.demo.standins.github import GitHubStandin, new_private_key
 from bot.demo.standins.slack import SlackStandin
-from tests.world import ledgers, samples
+from tests.world import contracts, ledgers, samples
 from tests.world.config import SAMPLE, as_toml, merged
 from tests.world.forkserver import ROOT, spawn_plainly
 from tests.world.playbook import FaultyModel, Playbook
@@ -54,6 +54,7 @@ class World:
     start       whether to start the workers on entry
     check       whether to end with `assert_ledgers_match_receipts` and `assert_slack_is_undisturbed`
     faults      an injector to use in place of a plain `Faults`
+    awkward     whether new tokens, pushes and files are late, and Slack's rate limits apply
     """
 
     def __init__(
@@ -69,9 +70,10 @@ class World:
         start=True,
         check=True,
         faults=None,
+        awkward=True,
     ):
         self.faults, self.clock, self.playbook = faults or Faults(), Clock(), Playbook()
-        shared, app = {"faults": self.faults, "clock": self.clock}, _manifest()
+        shared, app = {"faults": self.faults, "clock": self.clock, "awkward": awkward}, _manifest()
         scopes, events = (
             app["oauth_config"]["scopes"]["bot"],
             app["settings"]["event_subscriptions"]["bot_events"],
@@ -112,6 +114,7 @@ class World:
                 await self.stop()
                 await self.assert_ledgers_match_receipts()
                 self.assert_slack_is_undisturbed()
+                assert not (wrong := contracts.github_mismatches(self.github)), f"Unlike GitHub: {wrong}"
 
     # Setting the scene
 
@@ -268,6 +271,7 @@ class World:
             (method, answer) for method, answer in self.slack.refusals if answer["error"] in MALFORMED
         ]
         assert not malformed, f"Slack refused {malformed}"
+        assert not (invalid := contracts.slack_mismatches(self.faults.calls)), f"The SDK refuses {invalid}"
         broadcasts = [ping for ping in self.slack.pings if ping.target in ("here", "channel", "everyone")]
         assert not broadcasts, f"The bot pinged a channel: {broadcasts}"
         assert not self.slack.unfurls, f"Slack would have unfurled {self.slack.unfurls}"

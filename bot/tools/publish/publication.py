@@ -1,7 +1,6 @@
 """From the workspace to the exact actions of a publish. Whatever would fail for sure is refused here."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from urllib.parse import urlsplit
@@ -10,18 +9,18 @@ from bot.chat.access import Access
 from bot.chat.markup import clip
 from bot.chat.service import Chat
 from bot.config import Settings
-from bot.errors import SaysoError
 from bot.store.permits import failed_publish
 from bot.store.tables import User, Wording
 from bot.tools.active import ActiveRun
 from bot.tools.publish.authors import authors_of
 from bot.tools.publish.checks import run_checks
+from bot.tools.publish.obstacles import checked_against_github
 from bot.tools.publish.proof import CheckReport
 from bot.tools.publish.route import route_of, with_closing_line
 from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.upstream import catch_up
-from github_ops import GitHubApp, GitHubError, MissingPermission, Operation, Person, PullRequest, Reads
+from github_ops import GitHubApp, Person, PullRequest, Reads
 from policies import Action, actions, find, is_secret_file, sensitive
 
 MAX_TITLE = 256
@@ -91,7 +90,8 @@ class Publications:
         checkout, checkpoint, limits = active.workspace.checkout(), route.state, active.policy.limits
         proposal = await checkout.propose(
             checkpoint,
-            message="\n".join([text, "", *trailers, ""]),
+            message=text,
+            trailers=trailers,
             author=author,
             committer=committer,
             leave_out=is_secret_file,
@@ -109,8 +109,7 @@ class Publications:
                 f"{'; '.join(secrets[:10])}. "
                 "Take it out, for example by reading it from the environment, and publish again."
             )
-        if plan.needs_push:
-            await self._check_github_would_take(plan)
+        proposal = await checked_against_github(self.github, proposal, self.settings)
         checks = await run_checks(active, proposal)
 
         intended: list[Action] = []
@@ -176,21 +175,6 @@ class Publications:
 
     def _address(self, account: str) -> str:
         return f"{account}@users.noreply.{urlsplit(self.settings.github_server_url).hostname}"
-
-    async def _check_github_would_take(self, plan: Plan) -> None:
-        if plan.operation is Operation.PUSH_WORKFLOWS and not (
-            await self.github.installation(plan.repo)
-        ).allows(plan.operation):
-            raise MissingPermission(plan.repo, "workflows", "write")
-        rules: frozenset[str] = frozenset()
-        if not self.settings.commit_signing_key:
-            with suppress(GitHubError):  # the push itself would explain it too, only after a click
-                rules = await self.reads.branch_rules(plan.repo, plan.branch)
-        if "required_signatures" in rules:
-            raise SaysoError(
-                f"A ruleset of {plan.repo} takes only signed commits. An operator can set "
-                "SAYSO_COMMIT_SIGNING_KEY."
-            )
 
 
 def _secrets_in(proposal: Proposal) -> list[str]:
