@@ -58,7 +58,7 @@ class Question:
     about: str = ""  # the model's own words
     proof: Proof | None = None
     documents: tuple[Document, ...] = ()
-    attachments: tuple[tuple[str, str], ...] = ()  # name and text of files that go just above the card
+    attachments: tuple[tuple[str, str], ...] = ()  # name and text of files that go with the card
     images: tuple[tuple[str, str], ...] = ()  # id and name of files that are in the thread already
     authors: tuple[str, ...] = ()  # whose work it is, if not the requester's alone
     revisable: bool = False  # whether a reviewer can ask for changes
@@ -93,6 +93,13 @@ class CardView:
     documents: tuple[tuple[str, str], ...] = ()  # action id, label
     images: tuple[tuple[str, str], ...] = ()
     revisable: bool = False
+    files: tuple[tuple[str, str], ...] = ()  # name, link
+
+    def without_files(self, cause: str) -> Self:
+        """For a card whose first document holds all that its files would have."""
+        reason = f"I could not attach a file, so read all of it in {self.documents[0][1]}. {cause}"
+        passages = tuple(replace(passage, attached_as=None) for passage in self.passages)
+        return replace(self, reasons=(*self.reasons, reason), passages=passages)
 
     def under(self, rule: ApprovalRule) -> Self:
         by_default = () if rule.second_person else (self.requester,)

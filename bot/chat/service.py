@@ -67,5 +67,8 @@ class Chat(Protocol):
 
     async def share_file(self, thread: Thread, id: str, name: str) -> None: ...
 
+    async def file_link(self, id: str) -> str:
+        """Empty if Slack does not give it."""
+
     def shared_files(self, thread: Thread) -> AsyncIterator[Json]:
         """Those that the bot has sent to the thread."""

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
@@ -147,20 +147,14 @@ def _reply(active: ActiveRun, ending: Ending, summary: Summary, offers_publish: 
 
 
 async def _wording(change: Change, run: Run, ending: Ending) -> Wording:
-    """For the Publish button: the model's words if it gave any, else those of whoever began the change."""
-    previous, wording = await runs.latest_ended(change.session, run.thread_id), run.wording or Wording("")
-    if (
-        not run.wording
-        and previous
-        and previous.wording
-        and previous.left_unpublished
-        and not previous.published
-    ):
-        wording = Wording(previous.wording.title)
-    answer = (
-        ending.answer if (run.purpose, ending.status) == ("task", "succeeded") and not run.wording else ""
-    )
-    texts = (
-        clip(text, MAX_DESCRIPTION) for text in (wording.body, wording.message, wording.summary or answer)
-    )
+    """For the Publish button: the last proposed words, or else the answer of the run that edited last."""
+    wording, has_edited = run.wording, run.start_tree != (change.thread.lineage or {}).get("tree")
+    if not wording:
+        previous = await runs.latest_ended(change.session, run.thread_id)
+        if previous and previous.left_unpublished and not (previous.published and has_edited):
+            wording = previous.wording
+        if (has_edited or not wording) and (run.purpose, ending.status) == ("task", "succeeded"):
+            wording = replace(wording or Wording(""), summary=ending.answer)
+    wording = wording or Wording("")
+    texts = (clip(text, MAX_DESCRIPTION) for text in (wording.body, wording.message, wording.summary))
     return Wording(wording.title.strip() or run.title or UNTITLED, *texts)

@@ -17,6 +17,7 @@ from bot.store import blobs, mail, runs
 from bot.store.tables import InboxItem, Json, User
 from bot.store.threads import Change
 from bot.tools.active import ActiveRun
+from bot.tools.guides import guides_in_advance
 from bot.workspace.provisioning import Provisioning
 from bot.workspace.saved import store_checkpoint
 from bot.workspace.target import Target, Targets, new_branch, title_of
@@ -104,7 +105,8 @@ class Starts:
         if repository := target.repository:
             login = await self.access.require(requester, repository.name, "read")
             await self.renames.bind(repository)
-            branch = new_branch(title_of("\n".join(requests), repository.name))
+            prefix = active.policy.repo(repository.name).branch_prefix
+            branch = new_branch(title_of("\n".join(requests), repository.name), prefix)
             checkout = active.workspace.checkout(repository.name)
             checkpoint = await checkout.begin(target.base or repository.default_branch, branch)
         async with active.change() as change:
@@ -128,7 +130,7 @@ class Starts:
             base=checkpoint.lineage.base,
             guide=await checkout.instructions(checkpoint),
             template=await checkout.pull_request_template(checkpoint),
-            extra=extra,
+            extra=[*extra, await guides_in_advance(active)],
         )
 
     async def _enabled(self, active: ActiveRun, change: Change, contained: bool) -> Json:

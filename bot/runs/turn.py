@@ -93,7 +93,7 @@ class Turns:
         if not (text := escape(output.text)):
             return ""
         await active.note(f"After your last run, by the requester's standing preference: {output.text}")
-        linked = text if output.is_error else re.sub(r"https?://\S+$", r"<\g<0>>", text)
+        linked = text if output.is_error else re.sub(r"https?://\S+$", r"<\g<0>>", text, count=1, flags=re.M)
         return f"By the standing preference of <@{active.run.requester}>: {linked}"
 
 

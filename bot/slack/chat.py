@@ -98,6 +98,12 @@ class SlackChat(Slack):
             "files.completeUploadExternal", files=files, channel_id=thread.channel, thread_ts=thread.ts
         )
 
+    async def file_link(self, id: str) -> str:
+        try:
+            return str((await self.read("files.info", file=id))["file"].get("permalink", ""))
+        except SlackError:
+            return ""
+
     async def shared_files(self, thread: Thread) -> AsyncIterator[Json]:
         async for message in self.messages(thread.channel, thread.ts):
             for file in message.get("files", ()) if self.is_own(message) else ():

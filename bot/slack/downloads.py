@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import aiohttp
+import webencodings
 from yarl import URL
 
 from bot.chat.files import safe_name
@@ -116,7 +117,7 @@ def _is_sign_in_page(
     file: Mapping[str, Any], response: aiohttp.ClientResponse, data: bytes, *, redirected: bool
 ) -> bool:
     """A web page counts as the file only if it has the file's size or, failing a size, its type."""
-    starts_as_html = re.match(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html)", data[:512], re.I)
+    starts_as_html = re.match(r"\s*<(?:!doctype html|html)", webencodings.decode(data[:512], "utf-8")[0], re.I)
     if response.content_type != "text/html" and not starts_as_html:
         return False
     if isinstance(file.get("size"), int):

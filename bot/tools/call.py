@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from agent.loop import Allow, Decision, Pause, Refuse
 from agent.tools import ToolOutput
 from bot.chat import documents
-from bot.chat.cards import Question, dump_view, lay_out
+from bot.chat.cards import CardView, Question, dump_view, lay_out, load_view
 from bot.chat.markup import visible
 from bot.chat.service import Chat
 from bot.gate import Approvals, Gate
@@ -193,11 +193,7 @@ class Call:
     async def _raise_card(self) -> bool:
         """It goes up after its files have, and once the work is saved. False if it is out of date."""
         active = self.active
-        for permit in await self._permits("exhibit"):
-            if (permit := await self.upload(permit)).state != "succeeded":
-                async with active.change():
-                    runs.tell_to_end(active.run, "unposted", cause=permit.evidence["error"])
-                active.check()
+        view = await self._upload_files_of_card()
         if not any(permit.kind == "commit" for permit in await self._permits("")):  # that has just saved it
             await active.workspace.try_save()
         await active.reporter.close()
@@ -206,9 +202,27 @@ class Call:
             if card is None or active.run.ending or await mail.unheard(change.session, active.run):
                 await cards.discard_drafts(change.session, active.run.id)
                 return False
+            card.view = dump_view(view) if view else card.view
             await workspaces.touch(change.session, change.thread.id)
             await self.approvals.open(change, card, active.run)
         return True
+
+    async def _upload_files_of_card(self) -> CardView | None:
+        """Its view with their links, if it has files. Nobody is asked to approve what they cannot read."""
+        if not (files := await self._permits("exhibit")) or not (card := await self.card()):
+            return None
+        view = load_view(card.view)
+        for permit in files:
+            if (permit := await self.upload(permit)).state == "succeeded":
+                if link := await self.chat.file_link(permit.evidence["file_id"]):
+                    view = replace(view, files=(*view.files, (permit.action["name"], link)))
+            elif view.documents:
+                return view.without_files(permit.evidence["error"])
+            else:
+                async with self.active.change():
+                    runs.tell_to_end(self.active.run, "unposted", cause=permit.evidence["error"])
+                self.active.check()
+        return view
 
 
 Calls = Callable[[ActiveRun, str | int], Call]

@@ -34,7 +34,7 @@ async def guides_in_advance(active: ActiveRun) -> str:
 
 async def with_guides(active: ActiveRun, arguments: Arguments, output: ToolOutput) -> ToolOutput:
     """Adds the guides of the folders that a call names, unless the conversation has them."""
-    named = " ".join(str(arguments.get(name, "")) for name in ("path", "command"))
+    named = " ".join(str(arguments.get(name, "")) for name in ("path", "command", "code"))
     if not active.thread.repo:
         return output
     async with active.claim.read() as session:

@@ -133,7 +133,7 @@ def title_of(request: str, repo: str | None) -> str:
     return ""
 
 
-def new_branch(title: str, prefix: str = BRANCH_PREFIX) -> str:
+def new_branch(title: str, prefix: str) -> str:
     plain = unicodedata.normalize("NFKD", re.sub(r"\w+://\S+", "", title)).encode("ascii", "ignore").decode()
     words = re.findall(r"[a-z0-9]+", plain.lower())
     return f"{prefix}{'-'.join([*(word[:15] for word in words[:5]), secrets.token_hex(3)])}"

@@ -4,7 +4,7 @@ import pytest
 
 from bot.demo.standins.github import Entry
 from bot.tools.guides import MOST_IN_ADVANCE
-from tests.world import FIX, PUBLISH, REPO, call
+from tests.world import FIX, PUBLISH, REPO, SHARED_CHANNEL, call
 
 pytestmark = pytest.mark.thorough
 
@@ -13,7 +13,8 @@ LONG = call("bash", command="seq 100 >numbers.txt")
 
 def heard(world):
     """All that the model has been told."""
-    return "\n".join(seen.text for seen in world.model.requests[-1].messages)
+    request = world.model.requests[-1]
+    return "\n".join([request.system, *(seen.text for seen in request.messages)])
 
 
 async def test_an_untidy_repository_is_published_as_a_careful_person_would_and_all_are_told(world):
@@ -116,7 +117,9 @@ async def test_doctor_passes_an_older_app_and_says_what_it_would_gain_and_who_ca
     app.permissions |= {"contents": "write", "pull_requests": "write"}
     app.owner, app.owner_type = "requester", "User"
     world.repo.add_ruleset("main", "required_signatures")
-    world.model.script = lambda _: call("report_ready", ready=True)
+    world.configure({"channels": {SHARED_CHANNEL: None}})
+    ready = call("report_ready", ready=True)
+    world.model.script = lambda request: ready if "report_ready" in request.last.text else "Ready."
     doctor = await world.sayso("doctor", "--skip-setup")
     assert doctor.returncode == 0, doctor.stdout
     said = " ".join(doctor.stdout.split())

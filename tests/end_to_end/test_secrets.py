@@ -98,7 +98,7 @@ async def test_a_publish_leaves_out_secret_files_refuses_secrets_and_shows_true_
     for words in (
         "2 files, +30,001 −1",
         "big.txt  +30,000",
-        "Left out, because such files hold secrets: .env",
+        "Left out, because such files hold secrets: `.env`",
     ):
         assert words in card.content
     (diff,) = thread.files

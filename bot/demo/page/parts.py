@@ -93,13 +93,15 @@ class Parts:
         return regions | {"messages": pieces or [("welcome", self._render("welcome"))]}
 
     def local_address(self, url: str) -> str | None:
-        """Where this page shows a stand-in's pull request or message. `url` may be just the path."""
+        """Where this page shows a stand-in's pull request, message or file. `url` may be just the path."""
         playground = self._playground
         path = url.removeprefix(playground.github.server_url).removeprefix(playground.slack.url)
         if found := re.match(r"/[^/]+/[^/]+/pull/(\d+)", path):
             for root in reversed(playground.roots):
                 if any(str(pull.number) == found[1] for pull in playground.pulls(root.ts)):
                     return f"/#thread={root.ts}&panel=pull"
+        if found := re.match(r"/files-pri/\w+-(\w+)/", path):
+            return f"/files/{found[1]}"
         if (found := re.match(r"/archives/\w+/p(\d+)(\d{6})", path)) and (
             message := playground.slack.find(CHANNEL, f"{found[1]}.{found[2]}")
         ):

@@ -85,7 +85,7 @@ def _facts(publication: Publication, revision: Revision | None) -> tuple[tuple[s
         ("Commit", commits + (f" ({count(number, 'commit')})" if number > 1 else "")),
     ]
     if publication.pull:
-        facts.append((PULL_REQUEST, publication.pull.url))
+        facts += [(PULL_REQUEST, publication.pull.url), ("Its title and description", "unchanged")]
     bodies = (action.body for action in publication.actions if isinstance(action, PullRequest))
     if closed := re.findall(rf"{CLOSES}:? +(\S*(?:#|/issues/)\d+)", "".join(bodies), re.I):
         facts.append(("Fixes", ", ".join(dict.fromkeys(closed))))
@@ -164,8 +164,7 @@ def _cautions(publication: Publication) -> list[str]:
     if separate := publication.separate:
         cautions.append(f"A separate pull request would come from {separate.branch} into {separate.base}.")
     cautions += review.warnings(proposal.changes, [result.command for result in publication.checks.results])
-    if proposal.left_out:
-        cautions.append(f"Left out, because such files hold secrets: {review.few(proposal.left_out)}.")
+    cautions += proposal.cautions
     if proposal.resolved:
         cautions.append(f"The agent resolved merge conflicts in {review.few(proposal.resolved)}.")
     if from_base := sum(commit.from_base for commit in proposal.commits):

@@ -32,7 +32,7 @@ from bot.tools.publish.preferences import preferred, preferred_kinds
 from bot.tools.publish.publication import Publication, Publications
 from bot.tools.publish.pull_request import OpenPullRequest, pull_requests
 from bot.tools.publish.push import PushBranch, pushes
-from bot.workspace.checkout import NothingToPublish, Plan
+from bot.workspace.checkout import NothingToPublish, Plan, Theirs
 from github_ops import GitHubApp, Reads
 from policies import Action, from_json
 from policies.actions import Attestation, Commit, PullRequest, Push
@@ -40,6 +40,7 @@ from policies.actions import Attestation, Commit, PullRequest, Push
 UNTITLED = "Changes from Slack"
 BY_PREFERENCE: Json = {"by": "preference", "approvers": []}
 UNPROVEN = "Nothing was published: the checks did not pass, so no preference applies."
+WORDS_KEPT = "The pull request's title and description are unchanged: `edit_pull_request` changes them."
 DEFERRED = (
     "Accepted. The requester has a standing preference, so this will be published with no card "
     "when you finish this run. Give your final answer; Sayso will add the result to it."
@@ -80,7 +81,7 @@ class Publish(Kind):
         if await preferred(active, self.chat, publication):
             async with active.change():
                 active.run.publish_deferred = True
-            return DEFERRED
+            return "\n".join([DEFERRED, *_cautions(active, publication)])
         return await _on_a_card(active, publication)
 
     async def propose_directly(self, call: Call) -> Proposal:
@@ -93,13 +94,14 @@ class Publish(Kind):
         return await _on_a_card(call.active, await self.publications.prepare(call.active, wording, push))
 
     async def run(self, call: Call, arguments: Arguments) -> ToolOutput:
-        """A publish that only updates the pull request would not say where that is."""
-        output = await call.carry_out(self.perform)
+        """A push to an open pull request would not say where that is, or that its words stay."""
+        output, thread = await call.carry_out(self.perform), call.active.thread
         async with call.active.claim.read() as session:
-            opened = await present_pull_request(session, call.active.thread)
-        if output.is_error or opened is None or opened.evidence["url"] in output.text:
+            opened = await present_pull_request(session, thread)
+        url = opened.evidence["url"] if opened else (theirs := Theirs.within(thread.lineage)) and theirs.url
+        if output.is_error or not url or url in output.text:
             return output
-        return replace(output, text=f"{output.text} The pull request is {opened.evidence['url']}")
+        return replace(output, text=f"{output.text}\n{WORDS_KEPT} The pull request is {url}")
 
     async def perform(self, call: Call, permits: list[Permit]) -> ToolOutput:
         """In order, stopping at the first failure."""
@@ -120,7 +122,8 @@ class Publish(Kind):
         await self.attestations.make_due(call.active.claim)
         with suppress(*EXPLAINED):  # the next save does it otherwise
             await call.active.workspace.align()
-        return ToolOutput(" ".join(lines), is_error=bool(failure))
+        cautions = (await call.need("cautions")).decode().splitlines()
+        return ToolOutput("\n".join([" ".join(lines), *cautions]), is_error=bool(failure))
 
     async def by_preference(self, call: Call) -> ToolOutput:
         """After a successful run. Its text is empty if no preference applies to that."""
@@ -220,9 +223,15 @@ async def _proposal(
     async with active.change() as change:
         await blobs.put(change.session, change.thread.id, f"diff/{sha256}", diff)
     needs = {"plan": json.dumps(proposed.plan.to_json()).encode(), "bundle": proposed.bundle}
+    needs["cautions"] = "\n".join(_cautions(active, publication)).encode(errors="replace")
     if publication.separate:
         needs["separate"] = json.dumps(publication.separate.to_json()).encode()
     return Proposal(actions, authority, needs, shown, publication.alternative)
+
+
+def _cautions(active: ActiveRun, publication: Publication) -> list[str]:
+    """They follow the result, so the model reads them, and so does a thread that gets no card."""
+    return [active.mask(each) for each in (*publication.proposal.cautions, *active.workspace.warnings)]
 
 
 def _done(permit: Permit, plan: Plan) -> str:

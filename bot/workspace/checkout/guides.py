@@ -21,8 +21,3 @@ def folder_guides(paths: Iterable[str]) -> list[str]:
         if folders and name.lower() in _FOLDER_GUIDES and _NOT_THE_TEAMS.isdisjoint(folders):
             guides.setdefault("/".join(folders), path)
     return sorted(guides.values(), key=lambda path: path.count("/"))
-
-
-def governing(guides: Iterable[str], path: str) -> list[str]:
-    """Those of the guides that are beside `path` or above it."""
-    return [guide for guide in guides if f"{path}/".startswith(guide.rpartition("/")[0] + "/")]

@@ -34,6 +34,8 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
     cautions = await refusals.check_filters(staging, lineage.baseline, tree, edits)
     if lineage.generated:
         cautions.insert(0, _GENERATED.format(refusals.listed(lineage.generated)))
+    if left_out:
+        cautions.insert(0, f"Left out, because such files hold secrets: {refusals.listed(left_out)}.")
     new = await _commit(host, lineage, tree, draft)
 
     start = lineage.remote if lineage.remote not in (None, new) else None
@@ -73,7 +75,6 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
         diff=diff,
         own_paths=own_paths,
         added_lines=added_lines,
-        left_out=left_out,
         resolved=lineage.conflicts,
         cautions=tuple(cautions),
     )

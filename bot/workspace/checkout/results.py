@@ -51,7 +51,6 @@ class Proposal:
                   already, from the base commit, which is what the pull request would show.
     own_paths:    the paths that the unpushed commits themselves touch, leaving out what the base brought.
     added_lines:  the lines that those commits add, even if a later one removes them.
-    left_out:     new files that stay in the workspace and out of the commit.
     resolved:     the paths that were in conflict, and deserve a closer look.
     cautions:     sentences on where the commit differs from what `git add` in a normal clone would make.
     """
@@ -64,7 +63,6 @@ class Proposal:
     diff: str = field(repr=False)
     own_paths: tuple[str, ...]
     added_lines: tuple[AddedLine, ...] = field(repr=False)
-    left_out: tuple[str, ...]
     resolved: tuple[str, ...]
     cautions: tuple[str, ...] = ()
 

@@ -107,4 +107,4 @@ def test_a_title_says_what_to_do_and_not_where(text, title):
     ],
 )
 def test_any_title_makes_a_valid_branch(title, start):
-    assert check_branch(new_branch(title))[:-6] == f"sayso/{start}"
+    assert check_branch(new_branch(title, "sayso/"))[:-6] == f"sayso/{start}"

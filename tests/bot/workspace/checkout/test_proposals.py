@@ -86,7 +86,8 @@ async def test_a_new_env_file_stays_behind_and_a_large_file_is_counted_or_refuse
     with pytest.raises(Unpublishable, match="2 files"):
         await thread.propose(leave_out=is_env, limits=Limits(files=1))
     proposal = await thread.publish(leave_out=is_env)
-    assert (proposal.left_out, proposal.changes.added) == ((".env",), 30_001)
+    assert proposal.cautions == ("Left out, because such files hold secrets: `.env`.",)
+    assert proposal.changes.added == 30_001
     assert "KEY=1" not in proposal.diff and "\n+30000\n" in proposal.diff
     assert "KEY=1" not in await repo.git("log", "-p", "--all")
     assert not await thread.checkout.unpublished(thread.state, is_env)

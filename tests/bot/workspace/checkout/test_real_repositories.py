@@ -7,7 +7,6 @@ import pytest
 from bot.demo.standins.github import Entry
 from bot.errors import SaysoError
 from bot.workspace.checkout import CheckoutError, NothingToPublish, Unpublishable
-from bot.workspace.checkout.guides import governing
 from bot.workspace.checkout.submodules import explain, repository_at
 from github_ops import BundleLimits, MissingPermission, Operation
 from tests.github_ops.fixtures import BRANCH, REPO
@@ -188,8 +187,7 @@ async def test_each_folders_guide_is_found(repo, unstarted):
     await repo.commit(dict.fromkeys([*names, "docs/sub-agents.md"], "Rules\n"))
     unstarted.new_worker()
     guides = await unstarted.checkout.folder_guides(await unstarted.checkout.begin("main", BRANCH))
-    assert guides == ["src/AGENTS.md", "src/api/claude.md"] == governing(guides, "src/api/v1/routes.py")
-    assert governing(guides, "src2/a.py") == []
+    assert guides == ["src/AGENTS.md", "src/api/claude.md"]
 
 
 async def test_the_message_is_tidied_and_its_own_trailers_stay_trailers(repo, thread):
