@@ -50,7 +50,10 @@ async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
         checks = unless_wrong("GITHUB_", "github app") or await github.check_app(settings)
         if checks[0].status == "ok":
             checks += await _guarded("github installations", github.check_installations(settings, policy))
-            checks += [await github.check_repository(settings, repo) for repo in _repositories(policy)]
+            checks += [
+                await github.check_repository(settings, repo, policy.repo(repo).branch_prefix)
+                for repo in _repositories(policy)
+            ]
         return checks
 
     async def model_checks() -> list[Check]:

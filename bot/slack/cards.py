@@ -56,7 +56,9 @@ def _subject(view: CardView) -> list[Block]:
             label += f" (shortened: all of it is in the file {escape(passage.attached_as)})"
         blocks += [context(label), code(passage.text)]
     if view.files:  # Slack shows a file late, so it may be far from the card
-        blocks.append(context("Attached: " + ", ".join(f"<{url}|{escape(name)}>" for name, url in view.files)))
+        blocks.append(
+            context("Attached: " + ", ".join(f"<{url}|{escape(name)}>" for name, url in view.files))
+        )
     for id, name in view.images:
         title = literal(clip(f"Attached by the model: {name}", 200))
         blocks.append({"type": "image", "slack_file": {"id": id}, "alt_text": name, "title": title})

@@ -117,7 +117,9 @@ def _is_sign_in_page(
     file: Mapping[str, Any], response: aiohttp.ClientResponse, data: bytes, *, redirected: bool
 ) -> bool:
     """A web page counts as the file only if it has the file's size or, failing a size, its type."""
-    starts_as_html = re.match(r"\s*<(?:!doctype html|html)", webencodings.decode(data[:512], "utf-8")[0], re.I)
+    starts_as_html = re.match(
+        r"\s*<(?:!doctype html|html)", webencodings.decode(data[:512], "utf-8")[0], re.I
+    )
     if response.content_type != "text/html" and not starts_as_html:
         return False
     if isinstance(file.get("size"), int):

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from bot.chat.markup import clip
 from bot.config import Policy
 from bot.errors import SaysoError
-from github_ops import BRANCH_PREFIX, GitHubApp, InvalidName, NotInstalled, Reads, Repository
+from github_ops import GitHubApp, InvalidName, NotInstalled, Reads, Repository
 
 MAX_LOOK_UPS = 5
 TITLE_LENGTH = 72

@@ -56,7 +56,7 @@ async def test_a_second_fix_mints_only_write_tokens_and_ci_and_wording_are_repor
     card = await second.approve()
     await second.reply()
     assert [token.can_write for token in world.github.tokens[before:]] == [True, True]
-    assert second.files[0].permalink in str(card.blocks)
+    assert second.files[0].json()["permalink"] in str(card.blocks)
 
     pull = world.repo.pull(1)
     await world.repo.add_check(pull.head, "lint", "success")

@@ -103,7 +103,9 @@ class Publications:
         if (pull or plan.theirs) and not plan.needs_push:
             where = pull.url if pull else f"`{plan.branch}`"
             left_out = "".join(f" {caution}" for caution in proposal.cautions)
-            raise NothingToPublish(f"There is nothing new to publish: {where} has all of the changes.{left_out}")
+            raise NothingToPublish(
+                f"There is nothing new to publish: {where} has all of the changes.{left_out}"
+            )
         if secrets := await asyncio.to_thread(_secrets_in, proposal):
             raise Unpublishable(
                 "Nothing was published, because the change adds what looks like a secret: "
