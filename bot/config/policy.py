@@ -69,6 +69,7 @@ class PolicySection(Section):
     preset: Annotated[Preset, v.Lowered] = "balanced"
     approval_ttl: v.Duration = timedelta(hours=24)
     standing_preferences: bool = False
+    attest: bool = False
     rules: tuple[OperatorRule, ...] = ()
     programs: dict[str, Program] = {}
 
@@ -195,7 +196,7 @@ class RepoPolicy(Section):
     ] = "sayso/"
     draft: bool = False
     watch: bool = False
-    attest: bool = False
+    attest: bool | None = None  # None: as in [policy]
 
     @property
     def approval_rule(self) -> ApprovalRule:
@@ -260,6 +261,10 @@ class Policy(Section):
         """A repository's section, under its name in any case or an earlier one; else the defaults."""
         sections = {key.lower(): repo for key, repo in self.repos.items()}
         return next((sections[each] for each in self.names_of(name or "") if each in sections), RepoPolicy())
+
+    def attests(self, repo: str) -> bool:
+        own = self.repo(repo).attest
+        return self.policy.attest if own is None else own
 
     def names_of(self, name: str) -> Sequence[str]:
         """In lower case: all that this repository is known to have had, the present one first."""

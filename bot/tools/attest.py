@@ -52,7 +52,7 @@ class Attestations:
     async def expect(self, active: ActiveRun, approved: list[Permit]) -> None:
         """Before a push, so that no crash after it can lose the need for its attestation."""
         push = next((permit for permit in approved if permit.kind == Push.kind), None)
-        if push and active.repo_policy.attest:
+        if push and active.policy.attests(push.action["repo"]):
             async with active.change() as change:
                 if not await permits.find(change.session, thread_id=push.thread_id, call=CALL + push.id):
                     action = Attestation(push.action["repo"], push.action["new"], push.id)

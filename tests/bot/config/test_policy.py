@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from bot.config import PolicyFile, Settings, load_policy, load_settings, parse_policy
+from bot.config import Policy, PolicyFile, Settings, load_policy, load_settings, parse_policy
 from bot.errors import ConfigError
 from policies import ApprovalRule
 
@@ -268,3 +268,10 @@ def test_a_default_file_that_appears_later_is_picked_up():
     assert (file.current.preset, file.problem) == ("balanced", None)
     Path("sayso.toml").write_text(SAMPLE)
     assert file.current.preset == "strict"
+
+
+@pytest.mark.parametrize("everywhere", [True, False])
+def test_a_repositorys_own_attest_outranks_the_one_for_all(everywhere):
+    sections = {"a/on": {"attest": True}, "a/off": {"attest": False}, "a/silent": {"draft": True}}
+    policy = Policy(policy={"attest": everywhere}, repos=sections)
+    assert [policy.attests(name) for name in (*sections, "a/other")] == [True, False, everywhere, everywhere]
