@@ -9,7 +9,8 @@ import math
 import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, Self
 
 import httpx
 
@@ -21,15 +22,25 @@ FINISH_REASON = re.compile(
     rb'"(?:finish_reason|native_finish_reason|finishReason|stop_reason|stopReason|done_reason)": ?"([\w :]+)"'
 )
 REFUSAL = re.compile(rb'"refusal": ?"[^"]')
+_EXPECTED: ContextVar["RawResponse"] = ContextVar("expected_response")
+
+
+async def watch_expected(response: httpx.Response) -> None:
+    """The event hook of a client that many tasks share."""
+    await _EXPECTED.get().watch(response)
 
 
 class RawResponse:
-    """`watch` is an httpx event hook."""
-
     def __init__(self) -> None:
         self.status: int | None = None
         self.headers: Mapping[str, str] = {}
         self.tail = bytearray()
+
+    @classmethod
+    def expect(cls) -> Self:
+        """A new one, to which `watch_expected` shows this task's next response."""
+        _EXPECTED.set(raw := cls())
+        return raw
 
     async def watch_stream(self, stream: Any) -> None:
         """For the routes on which litellm takes no client of ours: the Responses API, and SDKs' streams."""
@@ -46,6 +57,10 @@ class RawResponse:
             and (failure := Failure((await response.aread()).decode(errors="replace"))).bad_state
         ):
             raise failure  # litellm would try again without the state, and not tell us to stop sending it
+
+    @property
+    def is_event_stream(self) -> bool:
+        return self.headers.get("content-type", "").startswith("text/event-stream")
 
     @property
     def error_code(self) -> int | None:

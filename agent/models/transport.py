@@ -1,10 +1,11 @@
 """One request to any provider, through `litellm.acompletion`."""
 
 import json
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from agent.errors import ModelRejected
 from agent.models.catalog import Profile
@@ -38,6 +39,7 @@ class Transport:
     litellm: Any
     profile: Profile
     connection: Connection
+    _sdk_clients: WeakKeyDictionary[object, object] = field(default_factory=WeakKeyDictionary)
 
     def prepare(self, prompt: Prompt) -> None:
         """Blocks while litellm checks the options and makes its late imports. Sends nothing."""
@@ -57,21 +59,23 @@ class Transport:
 
     async def chunks(self, prompt: Prompt) -> AsyncGenerator[Json | Ending, None]:
         """One attempt's chunks in the chat completions format, then its ending. Raises `Failure`."""
-        from agent.models.raw_response import RawResponse  # httpx is slow to import
+        from agent.models.raw_response import RawResponse  # httpx and litellm are slow to import
+        from agent.models.unlogged import UnloggedCall, provider_chunks
 
-        raw, stream = RawResponse(), None
+        raw, stream, unlogged = RawResponse.expect(), None, not self._reports_calls
         try:
-            async with self._client(raw, prompt.responses_api) as client:
-                stream = await self.litellm.acompletion(**{"client": client} | self._request(prompt))
-                try:
-                    await raw.watch_stream(stream)
-                    async for chunk in stream:
-                        yield (data := chunk.model_dump(exclude_none=True, warnings=False))
-                        if data.get("usage") and stream.sent_last_chunk and not self._reports_calls:
-                            break  # all that is left is logging, whose cost grows with the conversation
-                finally:
-                    with suppress(Exception):
-                        await stream.aclose()
+            request = {"client": self._client(prompt.responses_api)} | self._request(prompt)
+            if unlogged:
+                request.setdefault("litellm_logging_obj", UnloggedCall(request))
+            stream = await self.litellm.acompletion(**request)
+            try:
+                await raw.watch_stream(stream)
+                direct = unlogged and raw.is_event_stream and self._has_regular_chunks(stream, prompt)
+                async for chunk in provider_chunks(stream) if direct else stream:
+                    yield chunk.model_dump(exclude_none=True, warnings=False)
+            finally:
+                with suppress(Exception):
+                    await stream.aclose()
         except Exception as error:
             if raw.status != 200 or not (raw.whole_reply or (raw.ended_cleanly and not raw.finish_reason)):
                 raise self._failure(error, raw) from None
@@ -86,29 +90,45 @@ class Transport:
 
     @property
     def _reports_calls(self) -> bool:
-        """Whether the application has given litellm callbacks."""
-        return bool(self.litellm.callbacks or self.litellm.success_callback or self.litellm.failure_callback)
+        """Whether litellm has been given callbacks, a budget or a cache, which need its logging."""
+        litellm = self.litellm
+        for_this_model = any("callback" in option for option in self.connection.params)
+        for_all = litellm.logging_callback_manager.get_all_callbacks() or litellm.input_callback
+        return bool(for_this_model or for_all or litellm.max_budget or litellm.cache)
 
-    @asynccontextmanager
-    async def _client(self, raw: "RawResponse", responses_api: bool) -> AsyncIterator[object]:
-        """A client that shows `raw` the response, or None for litellm's own."""
-        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+    def _has_regular_chunks(self, stream: Any, prompt: Prompt) -> bool:
+        """Other servers bend the format in ways that litellm's stream wrapper puts right."""
+        profile = self.profile
+        if stream.custom_llm_provider != profile.provider:  # one of litellm's `fallbacks` is answering
+            return False
+        openais_own = profile.provider == "openai" and profile.priced and not profile.has_custom_name
+        return prompt.responses_api or profile.provider == "anthropic" or openais_own
+
+    def _client(self, responses_api: bool) -> object:
+        """A client that shows `RawResponse` the response, or None for litellm's own.
+
+        litellm keeps it for the event loop and closes it, so that a step does not wait for a TLS handshake.
+        """
+        from litellm.llms.custom_httpx.http_handler import get_async_httpx_client
         from openai import AsyncOpenAI
+
+        from agent.models.raw_response import watch_expected
 
         provider, connection = self.profile.provider, self.connection
         wants_sdk = provider == "openai"
         if self.litellm.aclient_session or responses_api or not (wants_sdk or provider in TAKES_HTTP_HANDLER):
-            yield None
-            return
-        handler = AsyncHTTPHandler(connection.timeout, {"response": [raw.watch]}, follow_redirects=False)
-        try:
-            if wants_sdk:
-                key = connection.api_key or "unused"
-                yield AsyncOpenAI(api_key=key, base_url=connection.api_base, http_client=handler.client)
-            else:
-                yield handler
-        finally:
-            await handler.close()
+            return None
+        options = {"event_hooks": {"response": [watch_expected]}, "follow_redirects": False}
+        handler = get_async_httpx_client(provider, options | {"timeout": connection.timeout})
+        if not wants_sdk:
+            return handler
+        if handler not in self._sdk_clients:
+            self._sdk_clients[handler] = AsyncOpenAI(
+                api_key=connection.api_key or "unused",
+                base_url=connection.api_base,
+                http_client=handler.client,
+            )
+        return self._sdk_clients[handler]
 
     def _request(self, prompt: Prompt) -> Json:
         profile, connection = self.profile, self.connection

@@ -1,4 +1,7 @@
-"""A loop of `litellm.acompletion` and nothing else, for as many steps as the argument says."""
+"""A loop of `litellm.acompletion` and nothing else, for as many steps as the argument says.
+
+It skips litellm's logging as Sayso does, or Sayso would be credited with a cost that it does not pay.
+"""
 
 import asyncio
 import os
@@ -6,14 +9,18 @@ import sys
 
 import litellm
 
+from agent.models.unlogged import UnloggedCall, provider_chunks
+
 BASH = {"type": "function", "function": {"name": "bash", "parameters": {"type": "object", "properties": {}}}}
 
 
 async def main(steps):
     messages = [{"role": "user", "content": "Run true."}]
+    request = {"model": os.environ["SAYSO_MODEL"], "messages": messages, "tools": [BASH], "stream": True}
+    request["stream_options"] = {"include_usage": True}
     for step in range(steps):
-        stream = await litellm.acompletion(os.environ["SAYSO_MODEL"], messages, tools=[BASH], stream=True)
-        async for _ in stream:
+        stream = await litellm.acompletion(**request, litellm_logging_obj=UnloggedCall(request))
+        async for _ in provider_chunks(stream):
             pass
         function = {"name": "bash", "arguments": '{"command": "true"}'}
         call = {"id": f"call_{step}", "type": "function", "function": function}
