@@ -36,6 +36,7 @@ class ActiveRun:
     outbox: Outbox
     policy_file: PolicyFile
     outages: Outages
+    later_guides: list[str] | None = None  # kept by `with_guides`, so that it does not read them at each call
     _unsaved_usage: list[Usage] = field(default_factory=list)
 
     @property

@@ -29,6 +29,7 @@ async def guides_in_advance(active: ActiveRun) -> str:
             await blobs.put(
                 change.session, change.thread.id, _LATER, json.dumps(paths[len(texts) :]).encode()
             )
+        active.later_guides = None
     return "\n\n".join(texts)
 
 
@@ -37,9 +38,10 @@ async def with_guides(active: ActiveRun, arguments: Arguments, output: ToolOutpu
     named = " ".join(str(arguments.get(name, "")) for name in ("path", "command", "code"))
     if not active.thread.repo:
         return output
-    async with active.claim.read() as session:
-        later = json.loads(await blobs.get(session, active.thread.id, _LATER) or "[]")
-    new = [path for path in later if _is_named(path, named) and not _was_given(active, path)]
+    if active.later_guides is None:
+        async with active.claim.read() as session:
+            active.later_guides = json.loads(await blobs.get(session, active.thread.id, _LATER) or "[]")
+    new = [path for path in active.later_guides if _is_named(path, named) and not _was_given(active, path)]
     if not new:
         return output
     checkout, checkpoint = active.workspace.checkout(), await active.workspace.stored()
