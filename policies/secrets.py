@@ -18,6 +18,7 @@ MIN_KNOWN = 6  # a shorter known secret would mask ordinary words
 _MAX_KEY = 16_384  # characters searched beside a private key's marker
 # One search holds Python's global lock, so long text is searched in overlapping windows.
 _WINDOW = 65_536
+_LONGEST_WINDOW = 16 * _WINDOW
 _OVERLAP = 4096
 _SEPARATOR = re.compile(r"[\s\"',;<>{}]")
 
@@ -51,6 +52,7 @@ _SHAPES = (
     ("JSON web token", "eyJ", r"[\w-]{8,}+\.eyJ[\w-]{4,}+\.[\w-]{10,}+"),
 )
 _VALUE = r"[A-Za-z0-9_+/=.~@%^!#*-]"
+_REST_OF_VALUE = re.compile(f"{_VALUE}*+")
 _URL_PASSWORD = re.compile(
     r"://[\w.%+~@-]{0,128}+:(?P<secret>[\w.%+~=!*^,-]{1,2048}+)@(?P<host>[\w.-]*+)", re.A
 )
@@ -176,18 +178,19 @@ def _spans(text: str) -> Iterator[_Span]:
 
 
 def _in_windows(text: str, search: Callable[[str, str], Iterable[_Span]]) -> Iterator[_Span]:
-    """A window ends after a separator, so that no token is cut in two."""
+    """A window ends after a separator. With none near, as in base64, a secret that is cut runs to its end."""
     start = end = 0
     while end < len(text):
-        separator = _SEPARATOR.search(text, end + _WINDOW)
-        end = separator.end() if separator else len(text)
+        separator = _SEPARATOR.search(text, end + _WINDOW, end + _LONGEST_WINDOW)
+        end = separator.end() if separator else min(end + _LONGEST_WINDOW, len(text))
         window = text[start:end]
         # Searching a lower-case copy is several times faster than ignoring case. It keeps each position.
         folded = window.lower() if window.isascii() else _fold(window)
         for span in search(window, folded):
-            yield span._replace(start=start + span.start, end=start + span.end)
-        separator = _SEPARATOR.search(text, max(start, end - _OVERLAP), end)
-        start = separator.start() if separator else end
+            rest = None if separator or span.end < len(window) else _REST_OF_VALUE.match(text, end)
+            yield span._replace(start=start + span.start, end=rest.end() if rest else start + span.end)
+        start = max(start, end - _OVERLAP)
+        start = separator.start() if (separator := _SEPARATOR.search(text, start, end)) else start
 
 
 def _fold(text: str) -> str:

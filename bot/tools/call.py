@@ -136,14 +136,14 @@ class Call:
     async def allow_file(self, change: Change, part: str, name: str, data: bytes) -> Permit:
         """A file for the thread needs no click, and has a receipt. `upload` then sends it."""
         await blobs.put(change.session, change.thread.id, f"{NEEDS}{self.key}file/{name}", data)
-        action = upload_action(name, data)
+        action = await upload_action(name, data)
         return await self.gate.journal.allow(
             change, self.active.run, self.key + part, action, "file-to-thread"
         )
 
     async def upload(self, permit: Permit) -> Permit:
         data = await self.need(f"file/{permit.action['name']}")
-        file = SendFile(upload_action(permit.action["name"], data), data, self.chat, self.active.claim)
+        file = SendFile(await upload_action(permit.action["name"], data), data, self.chat, self.active.claim)
         return await self.perform(permit, file)
 
     async def _permits(self, part: str) -> list[Permit]:

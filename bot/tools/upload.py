@@ -1,5 +1,6 @@
 """Sending a file to the thread, for `attach` or beside a card."""
 
+import asyncio
 import hashlib
 from dataclasses import dataclass
 
@@ -14,8 +15,8 @@ from policies.actions import Upload
 LOOKS = 6  # over eight seconds: Slack shows a file in the thread only some time after it has taken it
 
 
-def upload_action(name: str, data: bytes) -> Upload:
-    return Upload(name, len(data), hashlib.sha256(data).hexdigest())
+async def upload_action(name: str, data: bytes) -> Upload:
+    return Upload(name, len(data), (await asyncio.to_thread(hashlib.sha256, data)).hexdigest())
 
 
 @dataclass

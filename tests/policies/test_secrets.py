@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from policies import Finding, find, mask, mask_environment, mask_whole
+from policies import Finding, find, mask, mask_environment, mask_whole, secrets
 from policies.secrets import mask_generated
 
 
@@ -152,6 +152,18 @@ def test_masking_twice_changes_nothing():
 @pytest.mark.parametrize("unit", ["eyJ-", "token=", "://a:", "sk-", "SG.", "bearer ", BEGIN, "a", " "])
 def test_repetitive_text_does_not_stall_the_search(unit):
     assert find(unit * (200_000 // len(unit))) == []
+
+
+def test_text_with_no_spaces_is_searched_in_pieces_and_no_secret_slips_between_them(monkeypatch):
+    """One search keeps every other thread waiting, the event loop's too."""
+    searched, search, token = [], secrets._tokens, "ghp_" + "aB3dE6gH9j" * 4
+    monkeypatch.setattr(
+        secrets, "_tokens", lambda text, folded: searched.append(text) or search(text, folded)
+    )
+    for before in (2**20 - 50, 2**20 - 30, 2**20 - 2):
+        assert mask(f"é{'|' * before}{token}|$(ls)").endswith("||[masked]|$(ls)")
+    assert mask(f"token={'aB3' * 2**20}|$(ls)") == "token=[masked]|$(ls)"
+    assert max(map(len, searched)) < 1.01 * 2**20
 
 
 def test_an_environment_dump_keeps_its_names_only():
