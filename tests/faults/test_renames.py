@@ -62,6 +62,19 @@ async def test_nothing_is_published_to_a_repository_that_has_taken_over_the_name
     assert (len(world.repo.pulls), newcomer.pulls) == (1, [])
 
 
+@pytest.mark.world(config={"policy": {"standing_preferences": True}}, check=False)
+async def test_a_rule_under_the_new_name_holds_for_a_run_that_began_under_the_old(world):
+    await (await world.mention("auto push on")).reply()
+
+    def rename(_):
+        world.github.rename(world.repo, "acme/core")
+        world.configure({"repos": {"acme/core": TWO_PEOPLE["repos"][REPO]}})
+        return FIX
+
+    thread = await world.mention("fix add", rename, "Fixed.")
+    assert "Not published" in (await thread.reply()).content and world.github.writes == []
+
+
 async def test_an_empty_policy_file_is_warned_of_and_a_deactivated_requesters_card_is_retired(make_world):
     world = await make_world(start=False)
     (world.folder / "sayso.toml").write_text("\n")

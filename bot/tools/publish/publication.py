@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from bot.chat.access import Access
 from bot.chat.markup import clip
+from bot.chat.renames import Renames
 from bot.chat.service import Chat
 from bot.config import Settings
 from bot.store.permits import failed_publish
@@ -54,6 +55,7 @@ class Publications:
     access: Access
     chat: Chat
     settings: Settings
+    renames: Renames
 
     async def prepare(
         self, active: ActiveRun, wording: Wording, reverted: actions.Push | None = None
@@ -66,7 +68,8 @@ class Publications:
                 f"A publish needs a title, and at most {MAX_BODY:,} characters of description and message."
             )
         login = await self.access.require(active.run.requester, repo, "write")
-        if (await self.reads.repository(repo)).archived:
+        # Its rules are read from here on, and it may have been renamed since the run began.
+        if (await self.renames.follow(active.thread)).archived:
             raise Unpublishable(f"{repo} is archived, so it takes no changes. An admin can unarchive it.")
         upstream = await catch_up(active.workspace, self.reads, title)
         if upstream.news:
