@@ -1,4 +1,4 @@
-"""Who someone is on GitHub, and what they may do there. Asked afresh each time; a failed look-up is a no."""
+"""Who someone is on GitHub, and what they may do there. Asked afresh each time; a failed look-up raises."""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -11,6 +11,7 @@ from policies import Person
 
 # After these the call may or may not have happened, and the same call can work later.
 _PASSING = {"internal_error", "fatal_error", "service_unavailable", "request_timeout", "unreachable"}
+_PASSING |= {"team_added_to_org", "org_login_required"}  # while a workspace moves to Enterprise Grid
 
 
 class SlackError(SaysoError):

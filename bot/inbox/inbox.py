@@ -11,7 +11,7 @@ from bot.chat.access import HELD, Access, Unlinked
 from bot.chat.markup import escape
 from bot.chat.outbox import Outbox
 from bot.chat.requests import Click, Request
-from bot.chat.service import Chat
+from bot.chat.service import Chat, SlackError
 from bot.config import PolicyFile
 from bot.gate import EXPLAINED, Approvals
 from bot.gate.outages import Outages, is_passing
@@ -29,6 +29,8 @@ from bot.telemetry import Telemetry
 
 log = structlog.get_logger()
 
+SILENT_WAIT = 10  # seconds; after that, a click with no effect looks lost
+WAITING_FOR_GITHUB = "GitHub is busy or not answering. I have kept this, and will act when it is back."
 _BUTTON_TARGETS: dict[str, type[Card | Run | SharedPage]] = {"card": Card, "run": Run, "share": SharedPage}
 
 
@@ -141,10 +143,16 @@ class Attend:
         """False if it has waited long enough."""
         since = handling.item.waiting_since or time.time()
         if pause := self.outages.pause(error, time.time() - since):
-            async with handling.finish():
+            async with handling.finish() as change:
                 handling.item.state, handling.item.waiting_since = "new", since
                 handling.item.due_at = time.time() + pause
+                if handling.item.due_at - since > SILENT_WAIT and not isinstance(error, SlackError):
+                    await self._say_why_it_waits(handling, change)
         return pause is not None
+
+    async def _say_why_it_waits(self, handling: Handling, change: Change) -> None:
+        if not await mail.outgoing(change.session, change.thread.id, key := f"waiting:{handling.item.id}"):
+            handling.whisper(change, WAITING_FOR_GITHUB, key)
 
     def _is_stop(self, item: InboxItem) -> bool:
         return self._command(Request.of(item)) == self.commands.stopping.command

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+import structlog
+
 from bot.chat.markup import escape
 from bot.chat.messages import Message
 from bot.chat.outbox import Outbox
@@ -13,6 +15,8 @@ from bot.config import PolicyFile, RepoPolicy
 from bot.store.tables import InboxItem
 from bot.store.threads import Change, Claim
 from policies import ApprovalRule, Person, may_deny
+
+log = structlog.get_logger()
 
 EXTERNAL_CHANNEL = (
     "I don't work in a channel that is shared with another organisation, or that I cannot look up. "
@@ -53,11 +57,11 @@ class Handling:
             else:
                 self.whisper(change, mrkdwn)
 
-    def whisper(self, change: Change, mrkdwn: str) -> None:
+    def whisper(self, change: Change, mrkdwn: str, key: str | None = None) -> None:
         """For the item's author alone, so it is not masked: it may hold their code or link."""
         # Slack shows a private reply only in a thread that is open, and a first message has none yet.
         channel = change.thread.channel if self.item.body.get("ts") == change.thread.ts else None
-        self.outbox.add(change, Message("notice", mrkdwn, private_to=self.item.user, channel=channel))
+        self.outbox.add(change, Message("notice", mrkdwn, private_to=self.item.user, channel=channel), key)
 
     async def admit(self, listed: Iterable[str] = (), *, recent: bool = True) -> Person | None:
         """The author, with their groups among `listed`. None if they were turned away, with an answer.
@@ -112,4 +116,5 @@ class Handling:
         except SlackError as error:
             if error.is_passing:
                 raise
+            log.warning("a channel cannot be looked up, so it counts as shared", cause=str(error))
             return True

@@ -29,8 +29,9 @@ class Stopping:
                 if run.ending:
                     handling.whisper(change, "This run has already ended.")
                     return
-                for item in await _unstarted(change.session, handling.item, "new"):
-                    item.state = "done"
+                if run.requester == handling.item.user:  # who stops another's run keeps their own requests
+                    for item in await _unstarted(change.session, handling.item, "new"):
+                        item.state = "done"
                 await self.queue.stop(change, run, handling.item.user)
 
     async def command(self, handling: Handling) -> None:

@@ -16,6 +16,7 @@ from bot.chat.markup import escape
 from bot.chat.quoting import notice
 from bot.chat.service import Chat
 from bot.gate import EXPLAINED
+from bot.gate.outages import is_passing
 from bot.runs.ending import CARRY_ON, Ending, halted
 from bot.runs.errand import run_tool_directly
 from bot.runs.intake import Intake
@@ -131,6 +132,8 @@ class _LoopTool:
     async def _failed(self, error: Exception) -> str:
         if isinstance(error, SandboxLost):
             self._call.active.workspace.recheck()
+        if is_passing(error):  # it has outlasted the wait, and the model's account of that may differ
+            await self._call.active.say(f":warning: {escape(str(error))} The work is kept.")
         if not isinstance(error, ToolError) or self._call.resumed:
             await self._call.settle(str(error))
         return str(error)

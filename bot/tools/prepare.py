@@ -206,7 +206,7 @@ async def _install(active: ActiveRun) -> ToolOutput:
     workspace, box = active.workspace, await active.box()
     provisioning, environment = Provisioning(workspace, active.interrupt), workspace.environment
     box.installed.failed = None
-    installation = await provisioning.install(box)
+    installation = await active.patiently(lambda: provisioning.install(box))
     failure = installation.failure if installation else None
     text = report.describe(installation) if installation else "The environment is in place."
     await workspace.save()

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from agent.errors import ToolError
@@ -63,7 +64,7 @@ class ReadRepository(FreeTool):
             private = await sources.of_kind(session, active.thread.id, "private")
         for repo in (source.place for source in private):
             try:
-                await self.access.require(active.run.requester, repo, "read")
+                await active.patiently(partial(self.access.require, active.run.requester, repo, "read"))
             except (SaysoError, GitHubError):
                 box = await active.box()
                 await box.sandbox.exec(f"rm -rf {shlex.quote(_folder(box, repo))}")

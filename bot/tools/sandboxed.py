@@ -86,7 +86,7 @@ class SandboxTool(Tool):
             await call.settle("The command that it was for was interrupted.")
             return Refuse(await _unknown(call, self.name))  # it began unasked, whatever the verdict is now
         provisioning = Provisioning(call.active.workspace, call.active.interrupt)
-        await provisioning.before_tool(box, runs_code=self.name in RUNS_CODE)
+        await call.active.patiently(partial(provisioning.before_tool, box, runs_code=self.name in RUNS_CODE))
         verdict = await self._verdict(call, box, arguments)
         if isinstance(verdict, verdicts.Refuse):
             return await refuse(call, verdict)

@@ -22,7 +22,7 @@ class Sources:
 
     async def note_authors(self, active: ActiveRun, place: str, logins: Iterable[str], repo: str) -> None:
         """The team are those who may write to `repo`."""
-        kinds = {login: await self._standing(repo, login) for login in set(logins)}
+        kinds = {login: await self._standing(active, repo, login) for login in set(logins)}
         async with active.change() as change:
             for login, kind in kinds.items():
                 await sources.add(change.session, change.thread.id, kind, place, login)
@@ -64,15 +64,17 @@ class Sources:
             warnings.append(f"{writes_to} is public, and the agent has read the private {_few(others)}.")
         return replace(question, reasons=(*warnings, *question.reasons), exhibits=exhibits)
 
-    async def _standing(self, repo: str, login: str) -> SourceKind:
-        """A failed look-up counts as outside. What the App itself wrote has been through a card."""
+    async def _standing(self, active: ActiveRun, repo: str, login: str) -> SourceKind:
+        """A look-up that fails for good counts as outside."""
         try:
-            is_ours = login == (await self.github.identity()).login
-            return (
-                "team" if is_ours or await self.reads.access(repo, login) in ("write", "admin") else "outside"
-            )
+            return "team" if await active.patiently(partial(self._is_team, repo, login)) else "outside"
         except GitHubError:
             return "outside"
+
+    async def _is_team(self, repo: str, login: str) -> bool:
+        """What the App itself wrote has been through a card."""
+        is_ours = login == (await self.github.identity()).login
+        return is_ours or await self.reads.access(repo, login) in ("write", "admin")
 
 
 def _few(names: list[str]) -> str:

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agent.tools import Tool
 from bot.workspace.egress import Egress
 from bot.workspace.environments.cache import Key
-from bot.workspace.environments.recipe import Failure
+from bot.workspace.environments.recipe import Built
 from bot.workspace.environments.services import Services
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ class Installed:
 
     key: str | None = None
     failed: str | None = None
-    build: tuple[Key, asyncio.Task[Path | Failure]] | None = None  # one that it has not taken up yet
+    build: tuple[Key, asyncio.Task[Built]] | None = None  # one that it has not taken up yet
     keys: dict[Hashable, Key] = field(default_factory=dict)  # by recipe and commit, as they are slow to find
     toolchains: dict[str, str] | None = None
 

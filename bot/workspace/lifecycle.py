@@ -27,7 +27,7 @@ from bot.workspace.environments.environment import Environment
 from bot.workspace.environments.report import Report
 from bot.workspace.pool import SandboxPool
 from bot.workspace.saved import load_checkpoint, store_checkpoint
-from github_ops import GitHubApp, Reads, Repositories
+from github_ops import GitHubApp, RateLimited, Reads, Repositories, Unavailable
 
 log = structlog.get_logger()
 
@@ -154,7 +154,11 @@ class Workspace(Workspaces):
             await store_checkpoint(change, checkpoint)
         await self.align()
         if box := self.pool.awake.get(self.claim.thread.id):
-            await self.fill_submodules(box, checkpoint)
+            try:
+                await self.fill_submodules(box, checkpoint)
+            except (Unavailable, RateLimited) as error:  # the move has happened, and must not be repeated
+                async with self.claim.change() as change:
+                    change.note(f"The files of submodules may be out of date. {error}")
 
     async def fill_submodules(self, box: Box, checkpoint: Checkpoint) -> str:
         """With those that the present run's requester may read. Gives what the model should know."""

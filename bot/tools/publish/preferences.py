@@ -35,8 +35,10 @@ async def preferred_kinds(active: ActiveRun, chat: Chat) -> set[str]:
     if not (push or pull) or others or asked or outside or Theirs.within(active.thread.lineage):
         return set()
     try:
-        person = await chat.person(requester, rule.approvers or ())
-    except SlackError:
+        person = await active.patiently(lambda: chat.person(requester, rule.approvers or ()))
+    except SlackError as error:
+        if error.is_passing:  # it has outlasted the wait, and the thread is to hear why nothing was published
+            raise
         return set()
     if may_approve(person, rule, requester=requester):
         return set()

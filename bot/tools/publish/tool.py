@@ -16,6 +16,7 @@ from bot.chat.markup import escape
 from bot.chat.service import Chat
 from bot.gate import EXPLAINED
 from bot.gate.mutation import GitHubMutation, PlainMutation
+from bot.gate.outages import is_passing
 from bot.receipts.github_record import Audited
 from bot.store import blobs, mail
 from bot.store.permits import present_pull_request
@@ -75,7 +76,8 @@ class Publish(Kind):
             await send_back(call, publication.checks)
             require_pass(active, publication.checks)
         except EXPLAINED as error:
-            if not isinstance(error, NothingToPublish | ToolError):  # the model's account of it may differ
+            # The model's account of it may differ. An outage is waited out, with no warning for each try.
+            if not (isinstance(error, NothingToPublish | ToolError) or is_passing(error)):
                 await active.say(f":warning: {escape(str(error))} The work is kept.")
             raise
         if await preferred(active, self.chat, publication):
@@ -206,12 +208,13 @@ async def _proposal(
     require_pass(active, publication.checks)
     proposed = publication.proposal
     diff = (await asyncio.to_thread(active.mask, proposed.diff)).encode(errors="backslashreplace")
+    sha256 = (await asyncio.to_thread(hashlib.sha256, diff)).hexdigest()
     shown = {
         "title": publication.title,
         "files": len(proposed.changes.files),
         "added": proposed.changes.added,
         "removed": proposed.changes.removed,
-        "diff_sha256": (sha256 := hashlib.sha256(diff).hexdigest()),
+        "diff_sha256": sha256,
         "diff": f"diff/{sha256}",
         "tree": proposed.plan.tree,
         "working_tree": (active.thread.lineage or {})["tree"],

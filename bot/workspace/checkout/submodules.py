@@ -9,7 +9,16 @@ from urllib.parse import urlsplit
 from bot.errors import SaysoError
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.checkout.worktree import Worktree
-from github_ops import GitHubApp, GitHubError, NotInstalled, Operation, Staging, Token
+from github_ops import (
+    GitHubApp,
+    GitHubError,
+    NotInstalled,
+    Operation,
+    RateLimited,
+    Staging,
+    Token,
+    Unavailable,
+)
 from github_ops.git import remote
 from github_ops.git.diffs import readable
 
@@ -55,6 +64,8 @@ class Submodules:
                 if len(done) >= MOST or depth > DEEPEST:
                     raise SaysoError(f"At most {MOST} submodules are checked out, {DEEPEST} levels deep.")
                 inner = await self._check_out(link, name, path)
+            except (Unavailable, RateLimited):
+                raise  # or the folder would stay empty after the outage, in cached environments too
             except (SaysoError, GitHubError) as error:
                 done.append(Submodule(path, name, str(error)))
             else:
@@ -81,6 +92,8 @@ class Submodules:
             anonymous = self.app.anonymous(repo)
             try:  # asked each time, because the mirror may be from when the repository was open to the App
                 await remote.refs(anonymous, "--heads", "HEAD")
+            except (Unavailable, RateLimited):
+                raise
             except GitHubError:
                 raise not_installed from None
             return anonymous

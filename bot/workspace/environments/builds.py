@@ -20,15 +20,14 @@ from bot.workspace.checkout import Checkout, Checkpoint
 from bot.workspace.environments import scripts
 from bot.workspace.environments.cache import Cache, Key
 from bot.workspace.environments.commit_files import CommitFiles
-from bot.workspace.environments.recipe import Failure, Recipe
+from bot.workspace.environments.recipe import Built, Failure, Recipe
 from bot.workspace.environments.setup import run_setup
 from bot.workspace.pool import SandboxPool
-from github_ops import GitHubApp, Reads, Repositories
+from github_ops import GitHubApp, RateLimited, Reads, Repositories, Unavailable
 
 log = structlog.get_logger()
 
 AT_ONCE = 2
-Built = Path | Failure
 
 
 @dataclass(frozen=True)
@@ -63,6 +62,8 @@ class Builds:
         async def explained() -> Built:
             try:
                 return self.find(key) or await work()
+            except (Unavailable, RateLimited) as error:
+                return error
             except (*EXPLAINED, OSError) as error:
                 return Failure("setup", f"could not be run ({str(error).rstrip('.')})")
             finally:

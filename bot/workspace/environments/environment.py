@@ -15,12 +15,12 @@ from bot.workspace.box import Box
 from bot.workspace.checkout import Checkpoint
 from bot.workspace.checkout.host import Host
 from bot.workspace.environments import scripts
-from bot.workspace.environments.builds import Builds, Built, Order
+from bot.workspace.environments.builds import Builds, Order
 from bot.workspace.environments.cache import Key
 from bot.workspace.environments.commit_files import CommitFiles
 from bot.workspace.environments.detection import Detected, detect
 from bot.workspace.environments.package_managers import load_table
-from bot.workspace.environments.recipe import Failure, Recipe
+from bot.workspace.environments.recipe import Built, Failure, Recipe
 from bot.workspace.environments.setup import run_setup, run_setup_on_edits
 
 
@@ -168,6 +168,8 @@ class Environment:
         box.installed.build = None
         if isinstance(built, Failure):
             return Installation(built)
+        if not isinstance(built, Path):
+            raise built
         if not (is_new and Disk(self.builds.pool.folder(box.name)).base == built):
             await scripts.copy_from(box.sandbox, f"{CACHE_MOUNT}/{built.name}")
         return Installation(dropped=tuple(self.builds.cache.dropped(built)))

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal, Self
 
 import rfc8785
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from agent.sandboxes import ExecResult
 from bot.config import RepoPolicy
 from bot.workspace.environments.commit_files import CommitFiles
+from github_ops import RateLimited, Unavailable
 
 LOG_BYTES = 6000
 
@@ -75,3 +77,7 @@ class Failure:
 
     def __str__(self) -> str:
         return f"{self.summary} Its output:\n{self.log}" if self.log else self.summary
+
+
+# The cache's entry, or why there is none. An outage is no verdict on set-up, so it is tried again.
+Built = Path | Failure | Unavailable | RateLimited
