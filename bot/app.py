@@ -24,7 +24,7 @@ from bot.engine.workers import Fleet
 from bot.gate import Approvals, Gate
 from bot.gate.restore import Restore
 from bot.inbox.inbox import Attend, Courier
-from bot.preflight import check_github, check_sandbox, take_cgroups, warm_model
+from bot.preflight import check_github, check_sandbox, configured_model, take_cgroups, warm_model
 from bot.receipts import Ledger
 from bot.runs.advance import Advance
 from bot.runs.slots import Slots
@@ -71,7 +71,7 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
         telemetry = stack.enter_context(contextlib.closing(Telemetry(settings)))
         database, ledger, slack, github = await _connect(stack, settings, worker)
         await check_sandbox(settings, policy.current)
-        model = await warm_model(settings, policy.current)
+        model = configured_model(settings, policy.current)
 
         queues, fence = Queues(database, worker), Fence(settings.worker_timeout.total_seconds())
         threads = Threads(database, queues, worker)
@@ -114,6 +114,8 @@ async def serve(settings: Settings, stop: asyncio.Event) -> None:
             health.socket_is_open = await stack.enter_async_context(socket_mode(events, token))
         site = build(Site).app(None if settings.slack_app_token else events, health.problem)
         await stack.enter_async_context(listening(site, settings))
+        await warm_model(model)
+        jobs.may_advance.set()
         gc.freeze()  # the libraries' objects stay for good, and scanning them would stall the loop
         log.info(
             "Sayso is ready",

@@ -1,5 +1,7 @@
-"""What must work before the bot takes its first mention. Each failure names the setting and the fix."""
+"""What must work for the bot to start. Each failure names the setting and the fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import structlog
@@ -34,7 +36,7 @@ async def check_sandbox(settings: Settings, policy: Policy) -> None:
         )
     for registry in policy.registries.values():
         registry.resolved()  # raises if its variable is not set
-    try:
+    with _blaming(f"SAYSO_SANDBOX={settings.sandbox}"):
         # Beside the real ones, so that it tries their disk, and a crash leaves nothing elsewhere.
         sandbox = make_sandbox(settings.sandbox, settings.home / "workspaces" / "sayso-check", policy)
         if settings.sandbox in LOCAL:
@@ -42,8 +44,6 @@ async def check_sandbox(settings: Settings, policy: Policy) -> None:
                 await sandbox.start()
             finally:
                 await sandbox.destroy()
-    except AgentError as error:
-        raise ConfigError(f"SAYSO_SANDBOX={settings.sandbox} cannot be used. {error}") from error
 
 
 def take_cgroups(settings: Settings) -> Cgroups | None:
@@ -56,20 +56,30 @@ def take_cgroups(settings: Settings) -> Cgroups | None:
     return cgroups
 
 
-async def warm_model(settings: Settings, policy: Policy) -> Model:
-    """Pays for the model library's imports now, so that the first mention does not."""
-    setting = f"SAYSO_MODEL={settings.model}"
-    try:
-        model = await _warmed(first_model(settings, policy))
-        setting = f"agent.fallback_model = {policy.agent.fallback_model}"
+def configured_model(settings: Settings, policy: Policy) -> Model:
+    """Costs nothing: the model's library is not imported until `warm_model`."""
+    with _blaming(f"SAYSO_MODEL={settings.model}"):
+        first = first_model(settings, policy)
+    with _blaming(f"agent.fallback_model={policy.agent.fallback_model}"):
         fallback = fallback_model(policy)
-        return FallbackModel(model, await _warmed(fallback)) if fallback else model
+    return FallbackModel(first, fallback) if fallback else first
+
+
+async def warm_model(model: Model, setting: str = "SAYSO_MODEL") -> None:
+    """Takes seconds, so the bot accepts events meanwhile."""
+    if isinstance(model, FallbackModel):
+        await warm_model(model.first)
+        await warm_model(model.fallback, "agent.fallback_model")
+    elif isinstance(model, LiteLLMModel):
+        with _blaming(f"{setting}={model.name}"):
+            await model.warm()
+        if (date := model.shutdown_date) and date <= datetime.now(UTC).date():
+            log.warning("the model is past its shutdown date", model=model.name, date=str(date))
+
+
+@contextmanager
+def _blaming(setting: str) -> Iterator[None]:
+    try:
+        yield
     except AgentError as error:
         raise ConfigError(f"{setting} cannot be used. {error}") from error
-
-
-async def _warmed(model: LiteLLMModel) -> LiteLLMModel:
-    await model.warm()
-    if model.shutdown_date and model.shutdown_date <= datetime.now(UTC).date():
-        log.warning("the model is past its shutdown date", model=model.name, date=str(model.shutdown_date))
-    return model

@@ -136,8 +136,11 @@ class GitHubApp:
         try:
             # Shielded, so that a token that arrives after a cancellation is still revoked.
             minted = await asyncio.shield(minting)
-            url = self._git_url(repo)
-            yield Token(repo, operation, url, self.api, minted.secret, minted.young_until, before_retry)
+            yield Token(
+                *(repo, operation, self._git_url(repo), self.api, minted.secret, minted.young_until),
+                before_retry=before_retry,
+                default_branch=minted.default_branch,
+            )
         finally:
             revocation = self._in_background(self._revoke_once_minted(repo, minting))
             if minting.done():
@@ -255,7 +258,9 @@ class GitHubApp:
         answer = await self.api.post(
             f"/app/installations/{installation}/access_tokens", self._signed(), scope
         )
-        return Minted(answer["token"], scope["permissions"], time.monotonic() + self._settling_seconds)
+        young_until = time.monotonic() + self._settling_seconds
+        repository = next(iter(answer.get("repositories") or ()), {})
+        return Minted(answer["token"], scope["permissions"], young_until, repository.get("default_branch"))
 
     def _retire(self, repo: str, minted: Minted) -> None:
         deadline = min(minted.young_until, time.monotonic() + _READ_REVOCATION_SECONDS)

@@ -22,6 +22,7 @@ class Minted:
     permissions: Mapping[str, str]
     young_until: float
     minted_at: float = field(default_factory=time.time)
+    default_branch: str | None = None
 
     @property
     def is_old(self) -> bool:

@@ -114,6 +114,7 @@ class Token:
     secret: str = field(repr=False)
     young_until: float = field(default=0.0, repr=False)
     before_retry: Callable[[], Awaitable[object]] | None = field(default=None, repr=False)
+    default_branch: str | None = field(default=None, kw_only=True)  # as GitHub gave it at the minting
 
     async def call(self, request: Callable[[], Awaitable[T]]) -> T:
         """`request` must be an async function, and read `secret` each time that it runs."""

@@ -34,6 +34,7 @@ async def first_response(bench):
         bolt = subprocess.Popen(command, cwd=ROOT, env=os.environ | slack.environment, stdout=-3, stderr=-3)
         try:
             await slack.until(lambda: slack.courier.sockets, "the bare bot")
+            await world.until(lambda: "Sayso is ready" in world.log, "the model's library")
             sign, progress, reply = Stopwatch(world.faults), Stopwatch(world.faults), Stopwatch(slack.faults)
 
             async def sample():

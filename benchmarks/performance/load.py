@@ -42,7 +42,8 @@ async def _one_run(world):
 async def waiting_cards(bench):
     seconds = bench.size(20, 5)
 
-    async def idle(world):
+    async def idle(world, starts):
+        await world.until(lambda: world.log.count("Sayso is ready") == starts, "the model's library")
         await asyncio.sleep(seconds / 4)
         before, began = process_status(world.worker.process.pid), time.monotonic()
         await asyncio.sleep(seconds)
@@ -50,13 +51,13 @@ async def waiting_cards(bench):
         return after["rss"], 100 * (after["cpu"] - before["cpu"]) / (time.monotonic() - began)
 
     async with bench.world(forked=False) as world:
-        empty, _ = await idle(world)
+        empty, _ = await idle(world, 1)
         thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
         card = await thread.card()
         await world.stop()
         _copy_thread(world.home / "sayso.db", CARDS - 1)
         await world.start()
-        full, cpu = await idle(world)
+        full, cpu = await idle(world, 2)
         await thread.click(card, "approve")
         await thread.reply()
         assert len(world.repo.pulls) == 1

@@ -1,6 +1,7 @@
 """`sayso serve`."""
 
 import asyncio
+import gc
 import signal
 
 from bot.config import Settings, load_for_network
@@ -9,6 +10,7 @@ from bot.telemetry import configure_logging
 
 def serve() -> None:
     """Run the bot: Socket Mode if SLACK_APP_TOKEN is set, else HTTP events. Migrates the database first."""
+    gc.set_threshold(50_000)  # at the default, collections take a fifth of the time that imports do
     settings = load_for_network()
     settings.require_for_serving()
     configure_logging(settings)

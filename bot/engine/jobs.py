@@ -45,6 +45,7 @@ class Jobs:
     ) -> None:
         self._threads, self._work, self._say_stalled = threads, work, say_stalled
         self._refused: set[Job] = set()  # at shutdown; they stay due, for the next start or another worker
+        self.may_advance = asyncio.Event()  # runs wait for it, and what people send is attended meanwhile
         self._claims: dict[tuple[Job, str], Claim] = {}  # of the jobs that are failing
         self._told_stalled: set[str] = set()
         self._tasks: dict[asyncio.Task[None], tuple[Job, str]] = {}
@@ -82,12 +83,15 @@ class Jobs:
     async def close(self, jobs: Collection[Job], seconds: float) -> None:
         """Starts no more of these, and cancels those that outlast `seconds`, which is as a crash would be."""
         self._refused.update(jobs)
+        self.may_advance.set()
         if running := [task for task, (job, _) in self._tasks.items() if job in jobs]:
             for task in (await asyncio.wait(running, timeout=seconds))[1]:
                 task.cancel()
             await asyncio.wait(running, timeout=5)
 
     async def _attempt(self, job: Job, thread_id: str) -> None:
+        if job == "advance":
+            await self.may_advance.wait()
         if job in self._refused:
             return
         structlog.contextvars.bind_contextvars(thread=thread_id)

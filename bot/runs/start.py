@@ -107,8 +107,8 @@ class Starts:
             await self.renames.bind(repository)
             prefix = active.policy.repo(repository.name).branch_prefix
             branch = new_branch(title_of("\n".join(requests), repository.name), prefix)
-            checkout = active.workspace.checkout(repository.name)
-            checkpoint = await checkout.begin(target.base or repository.default_branch, branch)
+            checkout, default = active.workspace.checkout(repository.name), repository.default_branch
+            checkpoint = await checkout.begin(target.base or default, branch, default)
         async with active.change() as change:
             change.thread.settled = True
             if repository and checkpoint:

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 FETCH_TIMEOUT = 1800.0
 MOST_TAGS = 1000
 _MOST_PACKS = 24
+_FRESH_SECONDS = 10
 _PACK_LIST = "sayso-packs"
 # Objects arrive as whole packs, never one by one, so a commit that is here has its history here.
 # They are readable by all because a sandbox that mounts them runs as another user.
@@ -45,6 +46,10 @@ class Mirror:
     def has(self, commit: str) -> bool:
         """Whether the commit is pinned. False does not mean that it is absent."""
         return (self.path / "refs/pins" / check_object_id(commit)).exists()
+
+    @property
+    def has_fresh_refs(self) -> bool:
+        return time.monotonic() - self._refs_fetched_at < _FRESH_SECONDS
 
     async def fetch(self, token: Token, *commits: str) -> None:
         """Gets and pins these commits. Raises `HistoryLost` if GitHub no longer has one."""
@@ -130,6 +135,7 @@ class Mirror:
                 return made
             log.warning("The mirror in %s has lost files, and will be fetched again.", self.path)
         folders.remove(self.path)
+        self._refs_fetched_at = float("-inf")
         make_bare(self.path)
         for folder in (self.objects, *self.objects.iterdir()):
             folder.chmod(0o755)

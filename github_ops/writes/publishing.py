@@ -34,22 +34,32 @@ _NEGOTIATE = {"push.negotiate": "true"}
 
 
 async def push(
-    token: Token, staging: Staging, *, branch: str, old: str | None, new: str, prefix: str = BRANCH_PREFIX
+    token: Token,
+    staging: Staging,
+    *,
+    branch: str,
+    old: str | None,
+    new: str,
+    prefix: str = BRANCH_PREFIX,
+    builds_on_a_tip: bool = False,
 ) -> None:
-    """Moves a branch named `prefix`... forward from `old` (None: creates it) to `new`, or finds it there."""
+    """Moves a branch named `prefix`... forward from `old` (None: creates it) to `new`, or finds it there.
+
+    `builds_on_a_tip` saves two requests, if `new` descends from the present head of some branch.
+    """
     ref = f"refs/heads/{_own(branch, prefix)}"
     check_object_id(new)
     # A lease alone would let git overwrite the expected head with a commit that does not contain it.
     if old and not await History(staging).is_ancestor(check_object_id(old), new):
         raise Refused(f"Pushing {new[:7]} would drop commits from `{branch}`. Merge the branch in first.")
-    if (await token.get())["default_branch"] == branch:
+    if branch == (token.default_branch or (await token.get())["default_branch"]):
         raise Refused(f"`{branch}` is the default branch of {token.repo}, and Sayso never pushes to that.")
     try:
         done = await remote.run(
             staging.git,
             token,
             *("push", "--porcelain", f"--force-with-lease={ref}:{old or ''}", token.git_url, f"{new}:{ref}"),
-            config=_NEGOTIATE,
+            config=None if old or builds_on_a_tip else _NEGOTIATE,
         )
     except GitError as error:
         raise Uncertain(f"The push may have happened: look before repeating it. {error}") from None

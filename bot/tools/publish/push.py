@@ -31,12 +31,17 @@ class PushBranch(GitHubMutation):
         self.action = Push(plan.repo, plan.branch, plan.old, plan.new)
         self.repo, self.operation = plan.repo, plan.operation
         self._evidence = {"sha": plan.new, "before": plan.old}
+        self._base_is_unmoved = False
 
     async def check(self) -> None:
-        if theirs := self.plan.theirs:
+        plan = self.plan
+        if not plan.old:
+            self._base_is_unmoved = await self.reads.branch_head(self.repo, plan.base) == plan.base_commit
+            return
+        if theirs := plan.theirs:
             pull = await self.reads.pull_request(self.repo, theirs.pull) if theirs.pull else None
         else:
-            pull = await self.reads.find_pull_request(self.repo, self.plan.branch) if self.plan.old else None
+            pull = await self.reads.find_pull_request(self.repo, plan.branch)
         if pull and pull.state != "open":
             raise SaysoError(f"Pull request #{pull.number} is now {pull.state}. Publish again for a new one.")
 
@@ -47,7 +52,13 @@ class PushBranch(GitHubMutation):
         plan = self.plan
         try:
             await writes.push(
-                token, self._staging, branch=plan.branch, old=plan.old, new=plan.new, prefix=self.prefix
+                token,
+                self._staging,
+                branch=plan.branch,
+                old=plan.old,
+                new=plan.new,
+                prefix=self.prefix,
+                builds_on_a_tip=self._base_is_unmoved,
             )
         except Refused:
             if not await self._was_refused_as_a_repeat():

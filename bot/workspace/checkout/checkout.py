@@ -1,5 +1,6 @@
 """The one door to a thread's code."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -59,10 +60,10 @@ class Checkout:
         self._mounted_at = mounted_at
         self._limits = limits or BundleLimits()
 
-    async def begin(self, base: str, branch: str) -> Checkpoint:
+    async def begin(self, base: str, branch: str, default_branch: str | None = None) -> Checkpoint:
         """New work on the head of `base`. Raises `EmptyRepository` or `NoSuchBase`."""
         check_branch(branch)
-        commit, _ = await self._host.heads(base)
+        (commit, _), _ = await asyncio.gather(self._host.heads(base), self._host.fetch_refs(default_branch))
         tree = await self._host.staging.tree_of(commit)
         return Checkpoint(Lineage(self._host.repo, base, branch, commit, (commit,), tree, tree))
 
@@ -90,7 +91,8 @@ class Checkout:
     async def build(self, sandbox: Sandbox, state: Checkpoint) -> None:
         """Makes the working tree afresh at the base commit, with history. Run `setup`, then `restore`."""
         await self._host.load(state)
-        await self._host.fetch_refs()
+        if not self._host.staging.mirror.has_fresh_refs:  # as it has just after `begin`
+            await self._host.fetch_refs()
         await self._worktree(sandbox, state).build()
 
     async def submodules(

@@ -53,11 +53,13 @@ class Host:
         await self.staging.mirror.fetch(await self.app.read_token(self.repo, Operation.READ_CONTENTS), head)
         return base_head, head
 
-    async def fetch_refs(self) -> None:
+    async def fetch_refs(self, default_branch: str | None = None) -> None:
         """Brings the mirror's tags and default branch up to date. The work can go on without that."""
         with suppress(GitHubError):
             token = await self.app.read_token(self.repo, Operation.READ_CONTENTS)
-            await self.staging.mirror.fetch_refs(token, (await token.get())["default_branch"])
+            await self.staging.mirror.fetch_refs(
+                token, default_branch or (await token.get())["default_branch"]
+            )
 
     async def load(self, state: Checkpoint) -> None:
         lineage = state.lineage

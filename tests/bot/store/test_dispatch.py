@@ -38,6 +38,7 @@ async def test_three_starts_at_once_run_one_after_another(tmp_path, owner, seen)
     async with threads.change("t", new=Thread(id="t", channel="C1", ts="1.0", worker=owner)):
         pass
     jobs = Jobs(threads, {"advance": work}, say_stalled=None)
+    jobs.may_advance.set()
 
     await queues.launch()
     try:
