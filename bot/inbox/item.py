@@ -72,8 +72,7 @@ class Handling:
         recent = recent and not listed
         try:
             async with asyncio.timeout(LOOK_UP_SECONDS):
-                is_shared = await self._in_external_channel(recent)
-                person = None if is_shared else await self.chat.person(self.item.user, listed, recent=recent)
+                person = await self._look_up(listed, recent)
         except TimeoutError:
             raise SlackError("look-up of the channel and the person", "request_timeout") from None
         except SlackError as error:
@@ -106,6 +105,21 @@ class Handling:
                 self.whisper(change, escape(refusal.sentence))
             return False
         return person is not None
+
+    async def _look_up(self, listed: tuple[str, ...], recent: bool) -> Person | None:
+        """None in an external channel, even if the person cannot be looked up."""
+        is_shared, person = await asyncio.gather(
+            self._in_external_channel(recent),
+            self.chat.person(self.item.user, listed, recent=recent),
+            return_exceptions=True,
+        )
+        if isinstance(is_shared, BaseException):
+            raise is_shared
+        if is_shared:
+            return None
+        if isinstance(person, BaseException):
+            raise person
+        return person
 
     async def _in_external_channel(self, recent: bool) -> bool:
         if self.policy.current.slack.allow_external_channels:
