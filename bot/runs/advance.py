@@ -17,7 +17,7 @@ from bot.gate.stop import Interrupted, Interrupts
 from bot.runs.ending import Ending, Endings, told_to_end
 from bot.runs.slots import Slots
 from bot.runs.start import Starts
-from bot.runs.turn import Turns
+from bot.runs.turn import TurnTaker
 from bot.store import STORAGE_ERRORS, Session, permits, runs, workspaces
 from bot.store.conversation import Conversation
 from bot.store.priority import low_priority
@@ -43,7 +43,7 @@ class Advance:
     slots: Slots
     workspaces: Workspaces
     starts: Starts
-    turns: Turns
+    turns: TurnTaker
     endings: Endings
     attestations: Attestations
 

@@ -18,7 +18,7 @@ from bot.chat.service import Chat
 from bot.gate import EXPLAINED
 from bot.gate.outages import is_passing
 from bot.runs.ending import CARRY_ON, Ending, halted
-from bot.runs.errand import run_tool_directly
+from bot.runs.direct import DIRECT_CALL, run_tool_directly
 from bot.runs.intake import Intake
 from bot.runs.limits import over_limit
 from bot.runs.links import Links
@@ -39,7 +39,7 @@ MOVED = Halted("The thread has moved, so it needs other tools and instructions."
 
 
 @dataclass(frozen=True)
-class Turns:
+class TurnTaker:
     model: Model
     toolkit: Toolkit
     publish: Publish
@@ -52,9 +52,8 @@ class Turns:
     async def take(self, active: ActiveRun) -> Ending | None:
         """Takes a run as far as it can go: to its ending, or to a card, and then it gives None."""
         if active.run.purpose != "task":
-            return await run_tool_directly(
-                self.calls(active, "errand"), self.toolkit.kinds[active.run.purpose]
-            )
+            call = self.calls(active, DIRECT_CALL)
+            return await run_tool_directly(call, self.toolkit.kinds[active.run.purpose])
         tools, problems = await self.toolkit.offered(active.policy, has_repository=bool(active.thread.repo))
         instructions = await self.starts.prompt_of(active)
         model = RunModel(self.model, active, self.telemetry)

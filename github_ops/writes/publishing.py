@@ -45,7 +45,7 @@ async def push(
 ) -> None:
     """Moves a branch named `prefix`... forward from `old` (None: creates it) to `new`, or finds it there.
 
-    `builds_on_a_tip` saves two requests, if `new` descends from the present head of some branch.
+    `builds_on_a_tip` saves two requests, if all parents of `new` are the present heads of branches.
     """
     ref = f"refs/heads/{_own(branch, prefix)}"
     check_object_id(new)
@@ -59,7 +59,7 @@ async def push(
             staging.git,
             token,
             *("push", "--porcelain", f"--force-with-lease={ref}:{old or ''}", token.git_url, f"{new}:{ref}"),
-            config=None if old or builds_on_a_tip else _NEGOTIATE,
+            config=None if builds_on_a_tip else _NEGOTIATE,
         )
     except GitError as error:
         raise Uncertain(f"The push may have happened: look before repeating it. {error}") from None

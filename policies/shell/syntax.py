@@ -67,7 +67,7 @@ def source(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def doubt(root: Node, text: str) -> str | None:
+def misparse_reason(root: Node, text: str) -> str | None:
     """Why the tree may not be what bash sees, if there is such a reason."""
     if root.has_error:
         return "it is not valid bash, or uses rare syntax"

@@ -12,7 +12,7 @@ from policies.shell import dispatch
 from policies.shell.builtins import assign
 from policies.shell.context import Context
 from policies.shell.redirects import REDIRECTS, continuation, redirect
-from policies.shell.syntax import adjacent_groups, doubt, parse, respaced, source
+from policies.shell.syntax import adjacent_groups, misparse_reason, parse, respaced, source
 from policies.shell.words import expand, value_of
 
 _SEQUENCES = ("program", "compound_statement", "do_group", "negated_command", "variable_assignments", "ERROR")
@@ -46,7 +46,7 @@ class Walker(Context):
         allowed, self.allowed = self.allowed, False
         text = respaced(text)
         root = parse(text)
-        if why := doubt(root, text):
+        if why := misparse_reason(root, text):
             self.add("unparsed", why)
         outer = dict(self._functions)
         output = self._statement(root, stdin)

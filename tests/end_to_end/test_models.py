@@ -8,6 +8,7 @@ import pytest
 from bot.config import Settings, parse_policy
 from bot.demo.standins.model import Call, Fault, ModelStandin, Reply, call, in_order
 from bot.setup.model import check_model
+from tests.world import FIX, PUBLISH
 
 TOKENS = {"input_tokens": 100_000, "output_tokens": 10_000}
 
@@ -77,3 +78,17 @@ async def test_doctor_plays_a_whole_exchange_and_gives_each_models_price_and_shu
     assert (unpriced.status, unpriced.fix) == ("warning", "Set base_model or price under [agent].")
     [silent] = (await checked(monkeypatch, "openai/house", "", ready, "")).values()
     assert silent.failed
+
+
+async def test_a_model_that_cannot_be_used_stops_the_start_and_costs_no_waiting_card(world):
+    thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+    card = await thread.card()
+    await world.stop()
+
+    refused = await world.sayso("serve", env=world.worker.env | {"SAYSO_MODEL": "nowhere/model"})
+    assert refused.returncode == 2
+    assert "SAYSO_MODEL=nowhere/model cannot be used" in refused.stderr
+
+    await world.start()
+    await thread.click(card, "approve")
+    assert "Fixed." in (await thread.reply()).content

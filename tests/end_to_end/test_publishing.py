@@ -1,5 +1,6 @@
 """What a publish holds, and what people are told when GitHub will not have it."""
 
+import os
 import subprocess
 
 import pytest
@@ -158,3 +159,17 @@ async def test_an_enterprise_server_gets_a_signed_draft_that_follows_the_templat
     assert (pull.title, pull.draft) == ("fix add", True)
     assert pull.body.startswith(f"- The sign was wrong.\n\n{TEMPLATE}\n\n---\nRequested by @requester")
     assert "BEGIN SSH SIGNATURE" in await world.repo.git("cat-file", "commit", pull.head)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize("base_moves", [False, True])
+async def test_a_one_line_fix_uploads_none_of_the_history(world, base_moves):
+    await world.repo.commit({"asset.bin": os.urandom(2**20)})
+    thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+    card = await thread.card()
+    if base_moves:
+        await world.repo.commit({"later.txt": "x"})
+    await thread.click(card, "approve")
+    await thread.reply()
+    assert len(world.repo.pulls) == 1
+    assert 0 < sum(world.repo.received) < 5_000

@@ -31,12 +31,12 @@ class PushBranch(GitHubMutation):
         self.action = Push(plan.repo, plan.branch, plan.old, plan.new)
         self.repo, self.operation = plan.repo, plan.operation
         self._evidence = {"sha": plan.new, "before": plan.old}
-        self._base_is_unmoved = False
+        self._builds_on_a_tip = plan.parents == (plan.old,)
 
     async def check(self) -> None:
         plan = self.plan
         if not plan.old:
-            self._base_is_unmoved = await self.reads.branch_head(self.repo, plan.base) == plan.base_commit
+            self._builds_on_a_tip = plan.parents == (await self.reads.branch_head(self.repo, plan.base),)
             return
         if theirs := plan.theirs:
             pull = await self.reads.pull_request(self.repo, theirs.pull) if theirs.pull else None
@@ -58,7 +58,7 @@ class PushBranch(GitHubMutation):
                 old=plan.old,
                 new=plan.new,
                 prefix=self.prefix,
-                builds_on_a_tip=self._base_is_unmoved,
+                builds_on_a_tip=self._builds_on_a_tip,
             )
         except Refused:
             if not await self._was_refused_as_a_repeat():

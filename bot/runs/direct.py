@@ -11,6 +11,7 @@ from bot.store import permits
 from bot.tools.call import Call, Proposal
 from bot.tools.kind import FreeTool, Kind
 
+DIRECT_CALL = "errand"  # stored permits name such a call by this
 _NOTHING = {"publish": "nothing was published", "share": "nothing was shared"}
 
 
