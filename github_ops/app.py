@@ -259,8 +259,8 @@ class GitHubApp:
             f"/app/installations/{installation}/access_tokens", self._signed(), scope
         )
         young_until = time.monotonic() + self._settling_seconds
-        repository = next(iter(answer.get("repositories") or ()), {})
-        return Minted(answer["token"], scope["permissions"], young_until, repository.get("default_branch"))
+        branch = next(iter(answer.get("repositories") or ()), {}).get("default_branch")
+        return Minted(answer["token"], scope["permissions"], young_until, default_branch=branch)
 
     def _retire(self, repo: str, minted: Minted) -> None:
         deadline = min(minted.young_until, time.monotonic() + _READ_REVOCATION_SECONDS)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import TypeAdapter
 from sqlalchemy import (
+    false,
     JSON,
     BigInteger,
     Dialect,
@@ -197,7 +198,8 @@ class Permit(Base, kw_only=True):
     call: Mapped[str]
     position: Mapped[int] = mapped_column(default=0)
     card_id: Mapped[str | None] = mapped_column(default=None, index=True)
-    alternative: Mapped[bool] = mapped_column(default=False)  # only `approve_separate` allows it
+    # Only `approve_separate` allows an alternative.
+    alternative: Mapped[bool] = mapped_column(default=False, server_default=false())
     kind: Mapped[str]
     action: Mapped[Json]
     digest: Mapped[str]

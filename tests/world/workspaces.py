@@ -24,5 +24,5 @@ async def workspaces(settings, worker):
         github = await stack.enter_async_context(aclosing(settings.github_app()))
         stack.push_async_callback(pool.stop_all)
         builds = Builds(cache, pool, github, Reads(github), repositories, policy)
-        workspace_of = Workspaces(pool, repositories, github, policy, None, None, None, builds).of
+        workspace_of = Workspaces(pool, repositories, github, policy, None, None, None, builds, None).of
         yield Threads(database, queues=None, worker=worker), workspace_of

@@ -9,8 +9,9 @@ import pytest
 from bot.config import Policy, RepoPolicy, load_settings, parse_policy
 from bot.config.policy_file import sections
 from bot.config.settings import VARIABLES
-from bot.setup.github import least_permissions
+from bot.setup.permissions import RECOMMENDED, REQUIRED, permissions_for
 from bot.telemetry import Telemetry
+from github_ops import Operation
 
 ROOT = Path(__file__).parents[3]
 REFERENCE = (ROOT / "docs/configuration.md").read_text()
@@ -72,5 +73,11 @@ def test_the_operations_page_lists_every_metric():
 
 
 def test_the_setup_page_lists_the_apps_permissions():
-    listed = re.findall(r"^\| `(\w+): (read|write)` \|", (ROOT / "docs/setup.md").read_text(), re.M)
-    assert dict(listed) == least_permissions()
+    def listed(*marks):
+        rows = re.findall(rf"^\| (.*?) \|.*\| (?:{'|'.join(marks)}) \|$", page, re.M)
+        return dict(re.findall(r"`(\w+): (read|write)`", " ".join(rows)))
+
+    page = (ROOT / "docs/setup.md").read_text()
+    assert listed("Needed") == permissions_for(REQUIRED)
+    assert listed("Needed", "Included") == permissions_for(REQUIRED + RECOMMENDED)
+    assert listed("Needed", "Included", "Left out") == permissions_for(Operation)
