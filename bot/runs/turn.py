@@ -17,8 +17,8 @@ from bot.chat.quoting import notice
 from bot.chat.service import Chat
 from bot.gate import EXPLAINED
 from bot.gate.outages import is_passing
-from bot.runs.ending import CARRY_ON, Ending, halted
 from bot.runs.direct import DIRECT_CALL, run_tool_directly
+from bot.runs.ending import CARRY_ON, Ending, halted
 from bot.runs.intake import Intake
 from bot.runs.limits import over_limit
 from bot.runs.links import Links

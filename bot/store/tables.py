@@ -7,7 +7,6 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import TypeAdapter
 from sqlalchemy import (
-    false,
     JSON,
     BigInteger,
     Dialect,
@@ -19,6 +18,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    false,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, MappedAsDataclass, mapped_column
 
