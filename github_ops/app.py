@@ -259,7 +259,7 @@ class GitHubApp:
             f"/app/installations/{installation}/access_tokens", self._signed(), scope
         )
         young_until = time.monotonic() + self._settling_seconds
-        branch = next(iter(answer.get("repositories") or ()), {}).get("default_branch")
+        branch = next((repo.get("default_branch") for repo in answer.get("repositories", ())), None)
         return Minted(answer["token"], scope["permissions"], young_until, default_branch=branch)
 
     def _retire(self, repo: str, minted: Minted) -> None:
