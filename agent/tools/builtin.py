@@ -1,8 +1,9 @@
 """The built-in tools. Their docstrings are what the model reads."""
 
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from importlib.resources import files
 from shlex import quote
+from types import MethodType
 from typing import Annotated
 
 from pydantic import Field
@@ -16,7 +17,6 @@ from agent.tools.files import DEFAULT_LINES, edit_file, read_file, write_file
 from agent.tools.function import Signature, function_tool
 from agent.tools.programs import Programs
 
-TOOL_NAMES = ("bash", "read", "write", "edit", "glob", "grep", "python")
 PYTHON_PACKAGES = ("openpyxl", "matplotlib", "formualizer", "pandas")
 MAX_TIMEOUT = 3600.0
 FILE_TIMEOUT = 60.0
@@ -41,12 +41,12 @@ def sandbox_tools(
             f"There is no built-in tool named {unknown[0]!r}. Choose from {', '.join(TOOL_NAMES)}."
         )
     tools = _Builtin(sandbox, cwd, max_timeout)
-    return {name: function_tool(getattr(tools, name)) for name in chosen}
+    return {name: function_tool(MethodType(_METHODS[name], tools)) for name in chosen}
 
 
 def builtin_signatures() -> list[Signature]:
     """How the model sees each built-in tool, for a caller that has no sandbox yet."""
-    return [Signature(getattr(_Builtin, name), supplied=["self"]) for name in TOOL_NAMES]
+    return [Signature(method, supplied=["self"]) for method in _METHODS.values()]
 
 
 async def python_with_packages(sandbox: Sandbox) -> tuple[str, dict[str, SandboxError]]:
@@ -139,3 +139,15 @@ class _Builtin:
     async def _search(self, job: str, path: str, **arguments: str) -> ToolOutput:
         found = await self._programs.run(SEARCH_PROGRAM, job, path or ".", arguments)
         return ToolOutput(storable(found.decode(errors="replace")))
+
+
+_METHODS: dict[str, Callable[..., Awaitable[ToolOutput]]] = {
+    "bash": _Builtin.bash,
+    "read": _Builtin.read,
+    "write": _Builtin.write,
+    "edit": _Builtin.edit,
+    "glob": _Builtin.glob,
+    "grep": _Builtin.grep,
+    "python": _Builtin.python,
+}
+TOOL_NAMES = tuple(_METHODS)
