@@ -26,7 +26,10 @@ def fit_image(data: bytes) -> tuple[Image, str]:
             if original.width * original.height > MAX_PIXELS:
                 raise PIL.Image.DecompressionBombError
             kind = "JPEG" if original.format in ("JPEG", "MPO") else "PNG"
-            picture = PIL.ImageOps.exif_transpose(original).convert("RGBA")
+            picture = PIL.ImageOps.exif_transpose(original)
+            if picture.mode == "I;16":  # `convert` would turn all but the darkest greys white
+                picture = picture.point(lambda grey: grey / 257)
+            picture = picture.convert("RGBA")
     except PIL.Image.DecompressionBombError:
         raise ValueError(f"it has more than {MAX_PIXELS // 10**6} million pixels") from None
     except (OSError, SyntaxError, ValueError):

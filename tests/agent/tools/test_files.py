@@ -112,3 +112,10 @@ async def test_read_shows_an_image_within_the_providers_limits(use, sandbox, kin
     await sandbox.upload("shot", saved.getvalue()[:2000])
     with pytest.raises(ToolError, match="damaged"):
         await use("read", path="shot")
+
+
+async def test_a_16_bit_image_keeps_its_greys(use, sandbox):
+    PIL.Image.new("I;16", (4, 4), 100 * 257).save(saved := io.BytesIO(), "PNG")
+    await sandbox.upload("scan.png", saved.getvalue())
+    [image] = (await use("read", path="scan.png")).images
+    assert PIL.Image.open(io.BytesIO(base64.b64decode(image.base64))).getpixel((0, 0)) == (100, 100, 100)
