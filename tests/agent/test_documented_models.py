@@ -14,8 +14,8 @@ from bot.demo.standins.model import ModelStandin, call, in_order
 
 ROOT = Path(__file__).parents[2]
 # Fixed, so that the test does not begin to fail by itself. Move it on when you review the suggested models.
-LAST_REVIEW = date(2026, 12, 29)
-MODEL = re.compile(r"\b(?:gpt|claude|gemini|deepseek|mistral|devstral)-[\w.-]*\w")
+LAST_REVIEW = date(2026, 12, 31)
+MODEL = re.compile(r"\w[\w./:-]*\w")
 
 
 def test_no_doc_example_or_message_names_a_retired_model():
@@ -27,6 +27,8 @@ def test_no_doc_example_or_message_names_a_retired_model():
         "agent/**/*.py",
         "bot/**/*.py",
         "benchmarks/financial/*.py",
+        "deploy/*.*",
+        "*.toml",
     )
     named = {
         (name, path.name)
@@ -36,10 +38,11 @@ def test_no_doc_example_or_message_names_a_retired_model():
     }
 
     def shutdown(name):
-        listed = prices.get(name) or prices.get(f"{name.partition('-')[0]}/{name}", {})
+        spellings = name, name.partition("/")[2], f"{name.partition('-')[0]}/{name}"
+        listed = next((prices[spelling] for spelling in spellings if spelling in prices), {})
         return date.fromisoformat(listed.get("deprecation_date", "9999-01-01"))
 
-    assert ("gpt-6.1-sol", "suggested.py") in named and shutdown("gpt-5") <= LAST_REVIEW
+    assert ("openai/gpt-6.1-sol", "suggested.py") in named and shutdown("openai/gpt-5") <= LAST_REVIEW
     assert [found for found in named if shutdown(found[0]) <= LAST_REVIEW] == []
 
 
