@@ -21,6 +21,7 @@ class ModelUnavailable(ModelError):
     """The provider is down, overloaded or rate limiting. The same request may work later."""
 
     retry_after: float | None = None  # seconds, if the provider said
+    is_outage = True  # False if replies came, but broken or endless: each further try would be billed
 
 
 class ContextOverflow(ModelError):

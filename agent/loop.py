@@ -116,9 +116,11 @@ class Loop:
             )
         if reply.text.strip() or reply.cut_off or not earlier:
             return Finished(reply.text)
-        if earlier[-1] == ASK_FOR_ANSWER:  # its findings may be beside its last call
-            return Finished(next((m.text for m in reversed(earlier[:-2]) if m.role == "assistant"), ""))
-        return None if earlier[-1].role == "tool" else Finished(reply.text)
+        if earlier[-1] != ASK_FOR_ANSWER:
+            return None if _last_reply(earlier).tool_calls else Finished(reply.text)
+        # Its findings may be beside its last call, but they are no answer to what a person said after that.
+        before = earlier[:-2]
+        return Finished(_last_reply(before).text if before and before[-1].role == "tool" else "")
 
     async def _ask(self, turn: Turn) -> AssistantMessage:
         specs = [tool.spec for tool in self.tools.values()]
@@ -150,9 +152,13 @@ class Loop:
             return ToolOutput(str(error), is_error=True)
 
     def _parse(self, turn: Turn, call: ToolCall) -> Request:
-        reply = next(m for m in reversed(turn.messages) if isinstance(m, AssistantMessage))
+        reply = _last_reply(turn.messages)
         if reply.cut_off and call is reply.tool_calls[-1]:
             raise ToolError("Not run: your reply hit the output limit during this call. Send a smaller one.")
         if call.name not in self.tools:
             raise ToolError(f"There is no tool named {call.name!r}. The tools are: {', '.join(self.tools)}.")
         return Request(call.id, call.name, self.tools[call.name].parse(call.arguments))
+
+
+def _last_reply(messages: Sequence[Message]) -> AssistantMessage:
+    return next((m for m in reversed(messages) if isinstance(m, AssistantMessage)), AssistantMessage())

@@ -48,6 +48,10 @@ class Profile:
         return self.base_provider == "anthropic" or self.is_family("claude")
 
     @property
+    def may_have_responses_api(self) -> bool:
+        return self.provider in ("openai", "azure")
+
+    @property
     def marks_cache(self) -> bool:
         """Claude caches only what the request marks."""
         return self.provider == "anthropic" or (self.is_claude and self.provider in TAKES_CACHE_MARKS)
@@ -102,27 +106,31 @@ def look_up(litellm: Any, name: str, base_name: str | None, api_base: str | None
 
 
 def register(litellm: Any, profile: Profile) -> None:
-    """Adds a name that litellm does not list to its list, with the abilities of the base model.
+    """Adds a name that litellm does not list to its list, with the abilities of any base model.
 
     Otherwise it does not stream from a custom deployment, and blocks the event loop to ask Ollama.
     """
-    name = f"{profile.provider}/{profile.model}"
+    model = profile.model.removeprefix("responses/")
+    name = f"{profile.provider}/{model}"
     if litellm.model_cost.get(name, {"source": REGISTERED}).get("source") != REGISTERED:
         return
     entry = {"litellm_provider": profile.provider, "mode": "chat", "source": REGISTERED}
     if profile.provider == "ollama_chat":
         litellm.model_cost[name] = entry | {"supports_function_calling": True}  # `register_model` would ask
-    elif profile.has_custom_name and profile.model not in litellm.model_cost:
+    elif profile.has_custom_name and model not in litellm.model_cost:
         base = litellm.model_cost[litellm.get_model_info(profile.base_model, profile.base_provider)["key"]]
         abilities = {
             key: value for key, value in base.items() if key.startswith(("supports_", "max_", "thinking_"))
         }
         litellm.register_model({name: entry | abilities}, add_to_provider_model_sets=False)
+    elif profile.may_have_responses_api and not profile.priced and model not in litellm.model_cost:
+        streams = {"supports_native_streaming": True}
+        litellm.register_model({name: entry | streams}, add_to_provider_model_sets=False)
 
 
 def needs_responses_api(litellm: Any, profile: Profile, reasoning_effort: object) -> bool:
     """litellm's own rule, which it applies only at the vendor's address and to the vendor's names."""
-    if profile.provider not in ("openai", "azure"):
+    if not profile.may_have_responses_api:
         return False
     route, _ = litellm.main.responses_api_bridge_check(
         profile.base_model,

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from agent.errors import ImageRejected, ModelRejected, ModelUnavailable
+from agent.errors import ContextOverflow, ImageRejected, ModelRejected, ModelUnavailable
 from agent.events import Listener, Retrying
 from agent.messages import AssistantMessage, Message
 from agent.models.base import Model
+from agent.tokens import estimate_tokens
 from agent.tools.base import ToolSpec
 
 
@@ -32,10 +33,6 @@ class FallbackModel:
     def takes_images(self) -> bool:
         return self.first.takes_images
 
-    @property
-    def priced(self) -> bool:
-        return all(getattr(model, "priced", False) for model in (self.first, self.fallback))
-
     async def warm(self) -> None:
         await self.first.warm()
         await self.fallback.warm()
@@ -49,6 +46,12 @@ class FallbackModel:
         listener: Listener | None = None,
     ) -> AssistantMessage:
         async def ask(model: Model) -> AssistantMessage:
+            # Compaction goes by the first model's window, and Ollama would silently cut what does not fit.
+            if model is self.fallback and estimate_tokens(messages) > model.context_window:
+                raise ContextOverflow(
+                    f"The conversation is too long for the fallback model {model.name}. "
+                    "Shorten it, or use a larger model."
+                )
             reply = await model.reply(messages, instructions=instructions, tools=tools, listener=listener)
             return replace(reply, model=reply.model or model.name)
 
@@ -65,4 +68,12 @@ class FallbackModel:
             except ImageRejected:
                 raise
             except (ModelUnavailable, ModelRejected) as error:
-                raise ModelUnavailable(f"{unavailable} The other model failed too. {error}") from None
+                raise _both_failed(unavailable, error) from None
+
+
+def _both_failed(one: ModelUnavailable, other: ModelUnavailable | ModelRejected) -> ModelUnavailable:
+    failed = [error for error in (one, other) if isinstance(error, ModelUnavailable)]
+    both = ModelUnavailable(f"{one} The other model failed too. {other}")
+    both.retry_after = min(error.retry_after or 0 for error in failed) or None
+    both.is_outage = all(error.is_outage for error in failed)
+    return both

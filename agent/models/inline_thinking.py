@@ -7,10 +7,14 @@ TAGS = {
     **{f"<{name}:think>": f"</{name}:think>" for name in ("seed", "mm")},
     "[think]": "[/think]",
     "◁think▷": "◁/think▷",
+    "<|start_thinking|>": "<|end_thinking|>",
+    "<|begin_of_thought|>": "<|end_of_thought|>",
+    "<|channel>thought": "<channel|>",
+    "<|channel|>analysis<|message|>": "<|end|><|start|>assistant<|channel|>final<|message|>",
 }
 OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, TAGS))})", re.IGNORECASE)
 # Some chat templates write the opening tag themselves. A tag that is talked about has a space or a quote.
-LONE_CLOSING = re.compile(r"""(?:^|(?<=[^ `'"(]))</think>\s*""")
+LONE_CLOSING = re.compile(r"""(?:^|(?<=[^ `'"(]))</(\w+:)?think>\s*""")
 LONGEST_TAG = max(map(len, TAGS))
 
 
@@ -24,7 +28,7 @@ def answer_start(text: str) -> int:
         start = closed.end()
     if not start and (lone := LONE_CLOSING.search(text)):
         before = text[: lone.start()]
-        if "<think>" not in before and before.count("`") % 2 == 0:
+        if f"<{lone[1] or ''}think>" not in before and before.count("`") % 2 == 0:
             return lone.end()
     return start
 

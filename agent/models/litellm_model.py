@@ -256,7 +256,10 @@ def _adapted(renderer: Renderer, prompt: Prompt, failure: Failure) -> Renderer |
     if failure.bad_state and renderer.replays_state:
         return replace(renderer, replays_state=False)
     if failure.status in (404, 405) and renderer.responses_api:  # a gateway with only chat completions
-        return replace(renderer, responses_api=False)
+        return replace(renderer, responses_api=False, lacks_responses_api=True)
+    tried = renderer.responses_api or renderer.lacks_responses_api
+    if failure.needs_responses_api and renderer.profile.may_have_responses_api and not tried:
+        return replace(renderer, responses_api=True)  # a custom name, with no `base_model` to say so
     return None
 
 

@@ -45,11 +45,12 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Renderer:
-    """Renders for the model called `name`. The last three fields change when its server refuses a request."""
+    """Renders for the model called `name`. The fields with defaults change when its server refuses."""
 
     name: str
     profile: Profile
     responses_api: bool = False
+    lacks_responses_api: bool = False
     replays_state: bool = True
     refused_fields: frozenset[str] = frozenset()
 
@@ -85,9 +86,7 @@ class Renderer:
                     send(self._user(UserMessage(TOOL_IMAGES, tuple(images))))
                     images = []
         if self.profile.marks_cache:
-            for marked in (rendered[0], rendered[-1]):
-                target = marked["content"][-1] if marked["role"] != "tool" and marked["content"] else marked
-                target["cache_control"] = {"type": "ephemeral"}
+            _mark_for_caching(rendered)
         return Prompt(rendered, specs, digest.hexdigest(), self.responses_api)
 
     @property
@@ -170,6 +169,14 @@ class Renderer:
         elif self.profile.is_family("gemini") and self.profile.provider != "openrouter":
             for first in reply.get("tool_calls", [])[:1]:
                 first |= self._usable(NO_SIGNATURE) | first
+
+
+def _mark_for_caching(messages: list[Json]) -> None:
+    """The start, the end, and the previous request's end: Claude looks only 20 blocks back from a mark."""
+    last_reply = max((n for n, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+    for marked in (messages[0], messages[last_reply - 1], messages[-1]):
+        target = marked["content"][-1] if marked["role"] != "tool" and marked["content"] else marked
+        target["cache_control"] = {"type": "ephemeral"}
 
 
 def _left_out(images: Sequence[Image]) -> str:

@@ -28,7 +28,9 @@ def is_passing(error: BaseException) -> bool:
     """Whether the same call can work later, with nobody changing anything."""
     if isinstance(error, SlackError):
         return error.is_passing
-    return isinstance(error, Unavailable | RateLimited | ModelUnavailable)
+    if isinstance(error, ModelUnavailable):
+        return error.is_outage
+    return isinstance(error, Unavailable | RateLimited)
 
 
 @dataclass(frozen=True)

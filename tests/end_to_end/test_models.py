@@ -54,6 +54,14 @@ async def test_a_thread_outlives_an_outage_a_bad_key_a_refusal_and_silence(world
     assert (shown, world.model.rejected) == (["image/png", "image/jpeg"], [])
 
 
+@pytest.mark.thorough
+@pytest.mark.world(config='limits.outage_wait = "1h"')
+async def test_broken_replies_are_not_waited_out_like_an_outage_as_each_is_billed(world):
+    thread = await world.dm("hello", Fault(400, retry_after=0, code="tool_use_failed"))
+    assert "use another model" in (await thread.reply()).content
+    assert len(world.model.requests) == 5
+
+
 async def checked(monkeypatch, model, policy, *steps):
     async with ModelStandin(in_order(*steps)) as standin:
         for name, value in standin.env.items():

@@ -70,6 +70,42 @@ async def test_the_fallback_hides_no_mistake_and_both_failures_are_told():
             await model.reply(HELLO)
 
 
+async def test_when_both_models_fail_the_shorter_wait_is_given():
+    async with ModelStandin(in_order(Fault(429, retry_after=900), Fault(429, retry_after=600))) as s:
+        with pytest.raises(ModelUnavailable) as caught:
+            await FallbackModel(model_at(s), model_at(s, "anthropic")).reply(HELLO)
+    assert (caught.value.retry_after, caught.value.is_outage) == (600, True)
+
+
+async def test_a_conversation_is_compacted_for_a_smaller_fallback_and_not_silently_cut():
+    steps = in_order(*(call("look", page=n) for n in range(8)))
+
+    def script(request):
+        return (
+            "Found it."
+            if request.format == "ollama"
+            else steps(request)
+            if len(s.requests) <= 8
+            else Fault(503)
+        )
+
+    async with ModelStandin(script) as s:
+        model = FallbackModel(model_at(s, max_retries=0), model_at(s, "ollama", context_window=8000))
+        async with Agent(model, tools=[look]) as agent:
+            assert (await agent.generate("Find it")).text == "Found it."
+    assert s.requests[-1].messages[0].text == "Find it"
+
+
+@pytest.mark.parametrize("route", ["anthropic", "bedrock", "openrouter"])
+async def test_claude_finds_its_cache_behind_a_step_of_many_calls(route):
+    async with ModelStandin(in_order(call("bash"), Reply(calls=[Call("bash")] * 12), "Done")) as s:
+        model, history = model_at(s, route), HELLO
+        for _ in range(3):
+            history = answered(history, await model.reply(history, instructions="Be brief.", tools=TOOLS))
+    previous, latest = (request.body["messages"] for request in s.requests[1:])
+    assert CACHE_MARK.search(json.dumps(previous[-1])) and latest[len(previous) - 1] == previous[-1]
+
+
 def as_cached(request):
     """The request in the order in which a provider reads it, without the marks that say what to cache."""
     first = [request.body.get(name) for name in ("tools", "toolConfig", "system", "instructions")]

@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from agent import Agent, Image, LiteLLMModel, Retrying, TextDelta, ToolResult, UserMessage
-from agent.errors import ImageRejected, ModelRejected, ModelUnavailable
+from agent.errors import ContextOverflow, ImageRejected, ModelRejected, ModelUnavailable
 from agent.tools import ToolOutput
 from bot.demo.standins.model import Call, Fault, ModelStandin, Reply, call, in_order
 from tests.agent.models.test_litellm_model import HELLO, PIXEL, TOOLS, answered
@@ -55,6 +55,58 @@ async def test_a_reply_that_the_provider_calls_broken_is_asked_for_again(route, 
         assert (await generate(s, route)).text == "Whole."
 
 
+@pytest.mark.parametrize(
+    ("route", "fault"),
+    [
+        (
+            "openai",
+            Fault(400, "Could not call: 'plot the context window as an image'", code="tool_use_failed"),
+        ),
+        ("bedrock", Fault(424, "Model produced invalid sequence as part of ToolUse.")),
+    ],
+)
+async def test_a_call_that_the_server_could_not_parse_is_asked_for_again(route, fault):
+    async with ModelStandin(lambda request: fault) as s:
+        with pytest.raises(ModelUnavailable, match=r"2 attempts.*use another model"):
+            await model_at(s, route, max_retries=1).reply([UserMessage("Look", DOT)], tools=TOOLS)
+
+
+@pytest.mark.parametrize(
+    ("fault", "error", "advice"),
+    [
+        (Fault(400, "This model's maximum prompt length is 131072."), ContextOverflow, "Shorten"),
+        (Fault(400, "Your request exceeded model token limit: 262144"), ContextOverflow, "Shorten"),
+        (Fault(400, "Range of input length should be [1, 129024]"), ContextOverflow, "Shorten"),
+        (Fault(400, "API key not valid. Please pass a valid API key."), ModelRejected, "Check the API key"),
+        (Fault(403, 'Your input was flagged for "violence".'), ModelRejected, '"violence".*Reword'),
+    ],
+)
+async def test_a_cause_is_known_in_each_providers_own_words(fault, error, advice):
+    async with ModelStandin(in_order(fault)) as s:
+        with pytest.raises(error, match=advice):
+            await model_at(s, "openrouter").reply(HELLO)
+
+
+@pytest.mark.parametrize(("route", "name"), [("openai", "openai/alias"), ("azure", "azure/unexplained")])
+async def test_a_custom_name_gets_the_responses_api_when_its_server_asks_for_that(route, name):
+    refusal = Fault(400, "Function tools with reasoning_effort are not supported. Use /v1/responses.")
+    looked = Reply(calls=[Call("bash")], thinking="Hm")
+    async with ModelStandin(in_order(refusal, looked, "Done", refusal, Fault(404), refusal)) as s:
+        model = model_at(s, route, name=name, base_model=None)
+        reply = await model.reply(answered(HELLO, await model.reply(HELLO, tools=TOOLS)), tools=TOOLS)
+        with pytest.raises(ModelRejected, match="Use /v1/responses"):
+            await model_at(s, route, name=name, base_model=None).reply(HELLO, tools=TOOLS)
+    assert (reply.text, reply.usage.cost_usd, s.requests[2].messages[1].thinking) == ("Done", None, ("Hm",))
+    assert [r.format for r in s.requests] == [
+        "openai",
+        "responses",
+        "responses",
+        "openai",
+        "responses",
+        "openai",
+    ]
+
+
 @pytest.mark.parametrize("route", ["openai", "gemini", "responses"])
 async def test_text_about_failures_is_only_text(route):
     said = {"finish_reason": "error", "refusal": "no", "usage": {"cost": 9}}
@@ -70,6 +122,9 @@ async def test_text_about_failures_is_only_text(route):
         ("<think>Hm, a > b.</think>\n\nIt is 4.", "It is 4."),
         ("\n<THINK>\nHm\n</THINK><thought>More</thought>It is 4.", "It is 4."),
         ("[THINK]Hm[/THINK]It is 4.", "It is 4."),
+        ("<|channel>thought\nHm<channel|>It is 4.", "It is 4."),
+        ("<|START_THINKING|>Hm<|END_THINKING|>It is 4.", "It is 4."),
+        ("<|channel|>analysis<|message|>Hm<|end|><|start|>assistant<|channel|>final<|message|>4", "4"),
         ("<think>It never ends", ""),
         ("<", "<"),
         ("<table> is a tag, and so are <think> and </think>.", None),
@@ -84,11 +139,12 @@ async def test_inline_thinking_is_neither_streamed_nor_kept_as_the_answer(writte
     assert reply.text == streamed == (written if answer is None else answer)
 
 
-async def test_a_thought_with_only_its_closing_tag_is_left_out_and_goes_back_with_its_call():
-    async with ModelStandin(in_order(Reply("Hm.\n</think>\nLooking.", [Call("bash")]), "Done")) as s:
+@pytest.mark.parametrize("tag", ["</think>", "</mm:think>"])
+async def test_a_thought_with_only_its_closing_tag_is_left_out_and_goes_back_with_its_call(tag):
+    async with ModelStandin(in_order(Reply(f"Hm.\n{tag}\nLooking.", [Call("bash")]), "Done")) as s:
         reply = await model_at(s).reply(HELLO, tools=TOOLS)
         await model_at(s).reply(answered(HELLO, reply), tools=TOOLS)
-    assert (reply.text, s.requests[1].messages[1].text) == ("Looking.", "Hm.\n</think>\nLooking.")
+    assert (reply.text, s.requests[1].messages[1].text) == ("Looking.", f"Hm.\n{tag}\nLooking.")
 
 
 async def test_commentary_is_kept_apart_from_the_answer_and_nothing_is_stored_at_openai():
@@ -106,6 +162,14 @@ async def test_commentary_is_kept_apart_from_the_answer_and_nothing_is_stored_at
 async def test_a_model_that_ends_in_silence_is_asked_again_and_its_findings_are_kept(empty, second, answer):
     async with ModelStandin(in_order(Reply("The findings.", [Call("chart")]), empty, second)) as s:
         assert (await generate(s)).text == answer
+
+
+@pytest.mark.parametrize("second", ["The answer.", ""])
+async def test_silence_after_a_person_spoke_during_the_work_is_asked_about_too(second):
+    async with ModelStandin(in_order(Reply("Drawing.", [Call("chart")]), "", second)) as s:
+        history = answered(HELLO, await model_at(s).reply(HELLO, tools=TOOLS))
+        assert (await generate(s, messages=history)).text == second
+    assert len(s.requests) == 3
 
 
 @pytest.mark.parametrize("route", ["anthropic", "responses", "openrouter", "openai"])
