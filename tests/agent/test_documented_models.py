@@ -29,6 +29,7 @@ def test_no_doc_example_or_message_names_a_retired_model():
         "benchmarks/financial/*.py",
         "deploy/*.*",
         "*.toml",
+        ".env.example",
     )
     named = {
         (name, path.name)
