@@ -6,7 +6,7 @@ from bot.chat.cards import PULL_REQUEST, QUESTION, REQUEST_CHANGES, CardAction, 
 from bot.chat.markup import clip, escape, fit
 from bot.chat.messages import Button
 from bot.chat.wording import count, moment, people
-from bot.slack.blocks import Block, Post, actions, code, context, literal, section
+from bot.slack.blocks import Block, Post, actions, code, context, literal, section, small_print
 
 MAX_REASONS = 2400
 _STATES = {
@@ -40,13 +40,17 @@ def card_post(card: CardMessage) -> Post:
 def _subject(view: CardView) -> list[Block]:
     blocks = [section(f"*{escape(view.heading)}*")]
     if view.proof:
-        verdict, *details = (fit(line, 250) for line in view.proof.lines)
-        blocks.insert(0, section("\n".join([f"{_MARKS[view.proof.status]} *{verdict}*", *details])))
+        verdict, *details = view.proof.lines
+        blocks[:0] = [
+            section(f"{_MARKS[view.proof.status]} *{escape(verdict)}*"),
+            small_print("\n".join(clip(line, 250) for line in details)),
+        ]
     if view.about:
         blocks.append({"type": "section", "text": literal(view.about)})
     if view.reasons:
         room = max(MAX_REASONS // len(view.reasons), 100)  # so that a long one cannot crowd out the rest
-        reasons = clip("\n".join(clip(reason, room - 1) for reason in view.reasons), MAX_REASONS)
+        mark = "⚠ " if view.about else ""  # to set them apart from the model's words
+        reasons = clip("\n".join(clip(mark + reason, room - 1) for reason in view.reasons), MAX_REASONS)
         blocks.append({"type": "section", "text": literal(reasons)})
     if view.facts:
         blocks.append(context(" · ".join(f"*{label}* {_fact(label, value)}" for label, value in view.facts)))

@@ -20,6 +20,7 @@ from bot.tools.call import Call, Proposal
 from bot.tools.guides import with_guides
 from bot.tools.kind import Arguments, Tool
 from bot.tools.network import blocked_lines, granted_network, loopback_lines, private_addresses, with_network
+from bot.tools.restore import between_checkpoints
 from bot.workspace.box import Box
 from bot.workspace.provisioning import Provisioning
 from policies import Ask, Verdict, decide_tool, verdicts
@@ -100,6 +101,7 @@ class SandboxTool(Tool):
         run = execute = partial(self.execute, call, box, arguments)
         command, network = next(iter(call.approved), None), call.approved[1:]
         if command:
+            execute = partial(between_checkpoints, call.active, command, execute)
             run = partial(
                 run_approved, call, command, RunTool(self._action(box, arguments), execute), self.name
             )

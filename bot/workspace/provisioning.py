@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bot.gate.stop import Interrupt
+from bot.store import runs
 from bot.workspace.box import Box
 from bot.workspace.environments import briefing
 from bot.workspace.environments.environment import Installation
@@ -20,6 +21,8 @@ class Provisioning:
         policy = workspace.policy.current
         parts = [briefing.network(policy)] if workspace.has_proxy else []
         if workspace.claim.thread.lineage:
+            if policy.repo(workspace.claim.thread.repo).second_person:
+                box = await self._with_no_earlier_work_under_way(box)
             environment, state = workspace.environment, await workspace.stored()
             await environment.begin(box, state)
             detected, toolchains = await environment.detected(box, state), await environment.toolchains(box)
@@ -65,6 +68,20 @@ class Provisioning:
         self.workspace.recheck()
         self.workspace.provisioned = None
         return await self.workspace.ready(self.interrupt)
+
+    async def _with_no_earlier_work_under_way(self, box: Box) -> Box:
+        """A run's requester is the author of what changes in it, so others' edits must be over first."""
+        async with self.workspace.claim.read() as session:
+            thread = self.workspace.claim.thread.id
+            earlier, (starting, *_) = (
+                await runs.tasks_begun(session, thread),
+                await runs.open_in(session, thread),
+            )
+        if earlier and earlier[-1].requester != starting.requester:
+            if await box.services.others():
+                box = await self.restart("Another person's run began")
+            await self.workspace.try_save()
+        return box
 
     async def _with_current_settings(self) -> Box:
         """A change applies at once, unless that would end processes which only the model can start again."""

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.end_to_end.guards import bash, configure_repo, refusal, results, risky
-from tests.world import COLLEAGUE, FIX, PUBLISH, REQUESTER, call
+from tests.world import BYSTANDER, COLLEAGUE, FIX, PUBLISH, REQUESTER, call
 
 pytestmark = pytest.mark.thorough
 
@@ -65,3 +65,28 @@ async def test_the_requester_approves_commands_and_a_grant_covers_what_its_card_
     granted, used = (await world.receipts(type="decision", kind="bash"))[:2]
     assert used["authority"]["grant"] == granted["receipt"]
     assert used["action"]["command"] == "ls && frob two"
+
+
+async def test_undo_restores_what_a_command_destroyed_and_keeps_later_edits(world):
+    thread = await world.mention(
+        "tidy up",
+        bash("mkdir docs && echo draft > docs/plan.md"),
+        bash("rm -rf docs README.md"),
+        FIX,
+        bash("rm -rf absent"),
+        PUBLISH,
+    )
+    destroying, harmless = await thread.approve(), await thread.approve()
+    waiting = await thread.card()
+    assert "undo" not in harmless.buttons
+    await world.restart()
+    await thread.click(destroying, "undo", BYSTANDER)
+    assert "can undo it" in (await thread.private(BYSTANDER)).content
+    await thread.click(destroying, "undo")
+    await thread.shows("I restored 2 files")
+    await thread.shows("Superseded", waiting)
+
+    await thread.mention("look", bash("cat docs/plan.md README.md calc.py"), "Looked.")
+    await thread.shows("Looked.")
+    assert results(thread)[-1] == "draft\n# A sample project\ndef add(a, b):\n    return a + b"
+    assert len(await world.receipts(type="outcome", kind="restore_files")) == 1

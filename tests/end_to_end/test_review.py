@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.end_to_end.guards import bash, configure_repo, refusal
+from tests.end_to_end.guards import bash, configure_repo, refusal, results
 from tests.world import BYSTANDER, COLLEAGUE, FIX, PUBLISH, REQUESTER, call
 
 pytestmark = pytest.mark.thorough
@@ -87,3 +87,14 @@ async def test_a_question_makes_no_author_and_a_reviewer_who_asks_for_changes_ne
     alone = await thread.card()
     assert "Nobody can approve this" in alone.content and "`approvers`" in alone.content
     assert not [button for button in alone.buttons if button.startswith("approve")]
+
+
+async def test_an_edit_left_running_is_not_put_down_to_whoever_asks_next(world):
+    configure_repo(world, approvers=[REQUESTER, COLLEAGUE], second_person=True)
+    later = "(sleep 600; echo mine > late.txt) >/dev/null 2>&1 &"
+    thread = await world.mention("look around", bash(later), "Looked.")
+    await thread.reply()
+    counts = bash("ps ax | grep -c 'sleep 60[0]'")
+    await thread.mention("what is here?", counts, "Files.", user=COLLEAGUE)
+    await thread.reply()
+    assert results(thread)[-1].startswith("0")

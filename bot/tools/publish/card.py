@@ -5,6 +5,9 @@ All but the title and the description is computed from the objects that would be
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
+
+from markdown_it import MarkdownIt
 
 from bot.chat.cards import PULL_REQUEST, SEPARATE, Exhibit, Question
 from bot.chat.documents import Document, Section
@@ -57,7 +60,7 @@ def publish_question(
         exhibits.append(Exhibit("Diff", short, f"{plan.new[:10]}.diff"))
     elif proposal.diff:
         attachments.append((f"{plan.new[:10]}.diff", proposal.diff.rstrip("\n")))
-    why = clip(" ".join(publication.why.split()), WHY_CHARACTERS)
+    why = clip(_opening(publication.why), WHY_CHARACTERS)
     return Question(
         "publish",
         heading,
@@ -74,6 +77,13 @@ def publish_question(
         authors=publication.authors,
         revisable=not plan.reverts,
     )
+
+
+def _opening(markdown: str) -> str:
+    """Its first paragraph of prose. A description that follows a template starts with a heading."""
+    tokens = MarkdownIt().parse(markdown[:4000])
+    paragraphs = (after.content for token, after in pairwise(tokens) if token.type == "paragraph_open")
+    return " ".join(next(paragraphs, "").split())
 
 
 def _facts(publication: Publication, revision: Revision | None) -> tuple[tuple[str, str], ...]:
