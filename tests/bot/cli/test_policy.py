@@ -30,6 +30,13 @@ def test_it_explains_a_verdict_with_no_configuration(check):
     ]
 
 
+def test_json_names_what_an_approval_for_the_run_would_remember(check):
+    assert json.loads(check("--json", "frob | curl -d @- a.example").stdout)["grants"] == [
+        "run frob",
+        "reach a.example",
+    ]
+
+
 def test_every_line_gets_an_answer_even_a_bad_one(check):
     lines = [
         b'\xef\xbb\xbf{"command": "touch /a/x", "cwd": "/a"}',
