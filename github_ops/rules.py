@@ -1,5 +1,6 @@
 """What a repository's branches and rulesets would keep Sayso from doing, found out before anyone is asked."""
 
+import asyncio
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -46,13 +47,15 @@ class IntendedPush:
 
 async def obstacles(app: GitHubApp, push: IntendedPush) -> list[Obstacle]:
     token = await app.read_token(push.repo, Operation.READ_CONTENTS)
-    found = await _blocking_branches(token, push.branch) if push.creates_branch else []
-    for rule in await rules_on(token, push.branch):
+    found, on_branch, on_base = await asyncio.gather(
+        _blocking_branches(token, push), rules_on(token, push.branch), rules_on(token, push.base)
+    )
+    for rule in on_branch:
         if broken := _broken(rule, push):
             bypass = await _bypass(token, rule)
             if bypass not in ("always", "exempt"):
                 found.append(Obstacle("push", *broken, certain=bypass is not None))
-    if not push.signed and any(r["type"] == "required_signatures" for r in await rules_on(token, push.base)):
+    if not push.signed and any(rule["type"] == "required_signatures" for rule in on_base):
         cause = f"`{push.base}` takes only signed commits, so GitHub may not let this pull request be merged."
         found.append(Obstacle("merge", cause, _SIGN))
     return found
@@ -70,8 +73,9 @@ async def rules_on(token: Token, branch: str) -> Sequence[Rule]:
     return rules if len(rules) < 100 else [rule async for rule in token.pages(path)]
 
 
-async def _blocking_branches(token: Token, branch: str) -> list[Obstacle]:
+async def _blocking_branches(token: Token, push: IntendedPush) -> list[Obstacle]:
     """Git keeps refs as files, so a branch `sayso` leaves no room for a folder `sayso/`."""
+    branch = push.branch if push.creates_branch else ""
     folders = [branch[:index] for index, character in enumerate(branch) if character == "/"]
     return [
         Obstacle(

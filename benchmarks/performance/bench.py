@@ -34,9 +34,9 @@ class Bench:
         return quick if self.quick else full
 
     def world(self, *, forked=True, config=None, **options):
-        world = World(
-            self.forks if forked else None, config=NO_LIMITS | (config or {}), check=False, **options
-        )
+        """Its stand-ins are never late, as that would time their pauses and not the bot."""
+        forks, config = self.forks if forked else None, NO_LIMITS | (config or {})
+        world = World(forks, config=config, check=False, awkward=False, **options)
         world.timeout = 900
         return world
 
