@@ -24,6 +24,8 @@ _PAGES: dict[Kind, str] = {
     "java": r".+\.(pom|jar|war|aar|klib|module|toml|zip|tar\.gz|exe|xml)(\.(sha1|sha256|sha512|md5|asc))?",
     "ruby": rf"versions|names|info/{_NAME}|(\w+_)?specs\.4\.8\.gz|quick/Marshal\.4\.8/[^/]+\.gemspec\.rz",
 }
+# Poetry reads PyPI's JSON API, which is outside the index's address.
+_PYPI, _PYPI_API = ("pypi.org", 443), rf"/pypi/{_NAME}(/\d[\w.!+-]*)?/json"
 # Package files, which pages and lock files may place anywhere on the same host.
 _FILES: dict[Kind, str] = {
     "python": r".*/[^/]+-\d[^/]*\.(whl|tar\.gz|tar\.bz2|zip)(\.metadata)?",
@@ -81,6 +83,8 @@ class Registry:
         return f"{unquote(path)}/".startswith(self._base)
 
     def is_page(self, path: str) -> bool:
+        if self.address == _PYPI and re.fullmatch(_PYPI_API, unquote(path)):
+            return True
         below = unquote(path)[len(self._base) :]
         return _is_plain(path) and self.contains(path) and bool(re.fullmatch(_PAGES[self.kind], below))
 

@@ -215,3 +215,10 @@ class TestPackageManagers:
             await sh(
                 sandbox, "mkdir src && touch src/lib.rs && cargo fetch && ls ~/.cargo/registry/cache/*/acme*"
             )
+
+
+def test_poetry_may_read_pypis_json_api_and_nothing_else_outside_the_index():
+    pypi, private = Registry("python", "https://pypi.org/simple"), Registry("python", "https://a.test/simple")
+    for path in ("/pypi/certifi/2025.8.3/json", "/pypi/zope.interface/json", "/pypi/a/1%212.0/json"):
+        assert pypi.is_page(path) and not private.is_page(path)
+    assert not any(map(pypi.is_page, ["/pypi/../json", "/pypi/a/../json", "/pypi/a/1/json/x", "/manage/"]))
