@@ -182,7 +182,11 @@ def _projects(folders: Iterable[_Folder], table: Table) -> Iterator[tuple[_Folde
 
 
 def _plan(folder: _Folder, manager: PackageManager, language: Language) -> Project:
-    values = {"run": manager.run, "frozen": manager.frozen * any(map(folder.has, manager.locks))}
+    values = {
+        "run": manager.run,
+        "options": "".join(step.run for step in folder.fitting(manager.options, {})),
+    }
+    tool = list(folder.fitting(manager.tool, values))[:1]
     checks = [step.run for step in folder.fitting(manager.checks or language.checks, values)][:1]
     steps = [next(folder.fitting(manager.install, values))]
     steps += [step for step in folder.fitting(manager.extras, values) if step.checks_use in "".join(checks)]
@@ -192,12 +196,9 @@ def _plan(folder: _Folder, manager: PackageManager, language: Language) -> Proje
         manager.name,
         manager.language,
         programs=(*language.programs, *(program for step in steps for program in step.programs)),
-        setup=(
-            *[step.run for step in folder.fitting(manager.tool, values)][:1],
-            *(_in_folder(folder.path, step.run) for step in steps),
-        ),
+        setup=(*(step.run for step in tool), *(_in_folder(folder.path, step.run) for step in steps)),
         inputs=tuple(below + pattern for pattern in (*language.inputs, *manager.inputs)),
-        hosts=(*language.hosts, *(host for step in steps for host in step.hosts)),
+        hosts=(*language.hosts, *(host for step in (*tool, *steps) for host in step.hosts)),
         checks=tuple(_in_folder(folder.path, check) for check in checks),
     )
 

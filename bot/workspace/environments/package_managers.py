@@ -45,11 +45,11 @@ class PackageManager(_Row):
     when: tuple[Condition, ...]
     workspace: tuple[Condition, ...] = ()
     locks: tuple[str, ...] = ()
-    frozen: str = ""  # the value of {frozen} where there is a lock file
     run: str = ""  # the value of {run}
     inputs: tuple[str, ...] = ()
     tool: tuple[Step, ...] = ()
     install: tuple[Step, ...]
+    options: tuple[Step, ...] = ()
     extras: tuple[Step, ...] = ()
     checks: tuple[Step, ...] = ()
 
@@ -75,7 +75,8 @@ class Table(_Row):
     @property
     def conditions(self) -> list[Condition]:
         steps = [step for language in self.languages.values() for step in language.checks]
-        steps += [step for m in self.managers for step in (*m.tool, *m.install, *m.extras, *m.checks)]
+        for m in self.managers:
+            steps += [*m.tool, *m.install, *m.options, *m.extras, *m.checks]
         own = [each for m in self.managers for each in (*m.declared, *m.when, *m.workspace)]
         return own + [each for step in steps for each in step.when]
 

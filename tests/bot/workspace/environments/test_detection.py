@@ -55,6 +55,11 @@ def package(**fields):
             "pypi.org",
         ),
         (
+            {"pyproject.toml": "[tool.uv]\n", ".python-version": "3.13\n", "tests/test_a.py": ""},
+            *("uv", 'uv sync --python "$(uv python find', "uv run --no-sync python -m pytest -q"),
+            "releases.astral.sh",
+        ),
+        (
             {"pyproject.toml": "[tool.poetry]\n", "tests/test_a.py": ""},
             *("Poetry", "poetry install", ".venv/bin/python -m pytest -q", "pypi.org"),
         ),
@@ -70,30 +75,30 @@ def package(**fields):
             {"package.json": TESTED, "package-lock.json": ""},
             "npm",
             "npm ci",
-            "npm test",
+            "CI=true npm test",
             "registry.npmjs.org",
         ),
-        ({"package.json": TESTED}, "npm", "--no-package-lock", "npm test", "registry.npmjs.org"),
+        ({"package.json": TESTED}, "npm", "--no-package-lock", "CI=true npm test", "registry.npmjs.org"),
         (
             {"package.json": package(packageManager="pnpm@9.1.0+sha512.ab"), "yarn.lock": ""},
-            *("pnpm", "pnpm@9.1.0 &&", "pnpm test", "registry.npmjs.org"),
+            *("pnpm", "pnpm@9.1.0 &&", "CI=true pnpm test", "registry.npmjs.org"),
         ),
         (
             {"package.json": TESTED, "pnpm-lock.yaml": "lockfileVersion: '6.0'\r\n"},
-            *("pnpm", "pnpm@8", "pnpm test", "registry.npmjs.org"),
+            *("pnpm", "pnpm@8", "CI=true pnpm test", "registry.npmjs.org"),
         ),
         (
             {"package.json": TESTED, "yarn.lock": ""},
             "Yarn",
             "--frozen-lockfile",
-            "yarn test",
+            "CI=true yarn test",
             "registry.yarnpkg.com",
         ),
         (
             {"package.json": TESTED, "yarn.lock": "__metadata:\n"},
             "Yarn",
             "--immutable",
-            "yarn test",
+            "CI=true yarn test",
             "repo.yarnpkg.com",
         ),
         ({"go.mod": ""}, "Go", "go mod download", "go test ./...", "proxy.golang.org"),
@@ -138,7 +143,7 @@ async def test_a_monorepo_gets_each_project_once_and_no_example_or_workspace_mem
     )
     assert list(map(str, found.projects)) == ["Yarn in web/", "pip in services/the api/", "npm in web/tool/"]
     assert "(cd 'services/the api' && .venv/bin/pip install -r requirements.txt)" in found.recipe.setup
-    assert found.recipe.checks == ("(cd web && yarn test)", "(cd web/tool && npm test)")
+    assert found.recipe.checks == ("(cd web && CI=true yarn test)", "(cd web/tool && CI=true npm test)")
     many = await detected({f"m{number:02}/go.mod": "" for number in range(MAX_PROJECTS + 2)})
     assert (len(many.projects), len(many.left_out)) == (MAX_PROJECTS, 2)
 
@@ -159,7 +164,7 @@ async def test_a_repositorys_text_never_becomes_a_command(detected):
 
 async def test_manifests_as_people_save_them_and_broken_ones(detected):
     for saved in (b"\xef\xbb\xbf" + TESTED.encode(), TESTED.encode("utf-16")):
-        assert (await detected({"package.json": saved})).recipe.checks == ("npm test",)
+        assert (await detected({"package.json": saved})).recipe.checks == ("CI=true npm test",)
     placeholder = package(scripts={"test": 'echo "Error: no test specified" && exit 1'})
     for text in ("{broken", "[]", "[" * 100_000, placeholder):
         found = await detected({"package.json": text})
