@@ -57,11 +57,14 @@ class TextFile:
         parts = re.split(f"({self.line_break})", self.text)
         usual = Counter(parts[1::2]).most_common(1)[0][0] if parts[1:] else "\n"
         known: defaultdict[str, deque[tuple[str, str]]] = defaultdict(deque)
-        for line, ending in zip(parts[::2], [*parts[1::2], usual], strict=True):
+        endings, lines = [*parts[1::2], usual], content.removeprefix(self.bom).split("\n")
+        for line, ending in zip(parts[::2], endings, strict=True):
             known[_shown(line)].append((line, ending))
+        if len(lines) != len(endings):  # otherwise a changed line ends as the one in its place did
+            endings = [usual] * len(lines)
         written = [
-            known[line].popleft() if known[line] else (line, usual)
-            for line in content.removeprefix(self.bom).split("\n")
+            known[line].popleft() if known[line] else (line, ending)
+            for line, ending in zip(lines, endings, strict=True)
         ]
         return self._encode("".join(line + ending for line, ending in written[:-1]) + written[-1][0])
 

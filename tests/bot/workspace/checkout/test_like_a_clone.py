@@ -1,8 +1,10 @@
 """What is published is what `git add --all` in a normal clone gives. The judge is git itself."""
 
 import asyncio
+import codecs
 import os
 import random
+import re
 import subprocess
 from pathlib import PurePath
 from shlex import quote
@@ -45,6 +47,7 @@ class Person:
     async def tool(self, name, **arguments):
         output = await sandbox_tools(self.thread.sandbox)[name].run(arguments)
         assert not output.is_error, output.text
+        return output.text
 
     async def shell(self, command):
         self.git(command)
@@ -77,13 +80,28 @@ class Person:
     async def regenerate(self):
         await self.generate(self.old_path())
 
-    async def edit(self):
+    def change_a_value(self):
+        """In the clone's bytes. Gives the path and the value, unless the tools take the file for binary."""
         path = self.old_path()
-        data = (self.clone / path).read_bytes() if path else b""
-        if path and b"\0" not in data:
-            old = data[data.index(b"\nv") + 1 :].partition(b"x")[0]
-            (self.clone / path).write_bytes(data.replace(old, old + b"0"))
-            await self.tool("edit", path=path, old_string=old.decode(), new_string=f"{old.decode()}0")
+        data = (self.clone / path).read_bytes() if path else b"\0"
+        codec = "utf-16-le" if data.startswith(codecs.BOM_UTF16_LE) else "latin-1"
+        text = data.decode(codec, "replace")
+        if "\0" in text or text.count("\nv") != 3:  # git itself garbles UTF-16 that is marked as `text`
+            return None
+        value = text[text.index("\nv") + 1 :].partition("x")[0]
+        (self.clone / path).write_bytes(text.replace(value, f"{value}0").encode(codec))
+        return path, value
+
+    async def edit(self):
+        if changed := self.change_a_value():
+            path, value = changed
+            await self.tool("edit", path=path, old_string=value, new_string=f"{value}0")
+
+    async def read_and_write(self):
+        if changed := self.change_a_value():
+            path, value = changed
+            shown = re.findall(r"^\d+\t(.*)", await self.tool("read", path=path), re.M)
+            await self.tool("write", path=path, content="\n".join([*shown, ""]).replace(value, f"{value}0"))
 
     async def change_mode(self):
         if path := self.old_path():
@@ -122,7 +140,8 @@ class Person:
             await self.generate(f"{folder}/a{ending}")
 
     async def do_something(self):
-        moves = [self.generate, self.regenerate, self.edit, self.edit, self.change_mode, self.rename]
+        moves = [self.generate, self.regenerate, self.edit, self.read_and_write, self.change_mode]
+        moves += [self.rename, self.edit, self.read_and_write]
         moves += [self.delete, self.link, self.force_add, self.untrack, self.ignore, self.set_attribute]
         await self.random.choice(moves)()
 
