@@ -131,10 +131,6 @@ class Staging:
             await self.git.run("update-index", "-z", "--index-info", stdin=lines, env=env)
             return await self.git.text("write-tree", env=env)
 
-    async def in_lfs(self, tree: str, entries: Sequence[Entry]) -> set[str]:
-        """Those of the paths that the attributes in `tree` give to Git LFS."""
-        return {path for path, name in (await self.filters(tree, entries)).items() if name == "lfs"}
-
     async def filters(self, tree: str, entries: Sequence[Entry]) -> dict[str, str]:
         """The filter that the attributes in `tree` name, for each of the paths that has one."""
         async with self._index_of(tree) as env:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.world import CHANNEL, COLLEAGUE, FIX, MONITOR, NO_REPO_CHANNEL, PUBLISH, REQUESTER, call
+from tests.world import CHANNEL, COLLEAGUE, FIX, MONITOR, NO_REPO_CHANNEL, PUBLISH, REPO, REQUESTER, call
 
 pytestmark = pytest.mark.thorough
 
@@ -55,3 +55,31 @@ async def test_a_file_that_is_shared_late_after_a_lost_answer_is_sent_once(world
     await thread.reply()
     assert [(file.name, file.content) for file in thread.files] == [("notes.txt", b"Notes\n")]
     assert [entry["status"] for entry in await world.receipts(type="outcome", kind="upload")] == ["succeeded"]
+
+
+@pytest.mark.world(config={"repos": {REPO: {"approvers": ["S0TEAM"]}}})
+async def test_app_home_shares_one_look_up_of_a_group_and_a_rate_limited_click_waits(world):
+    world.slack.groups["S0TEAM"] = [COLLEAGUE]
+    for user in (REQUESTER, COLLEAGUE) * 15:
+        world.slack.homes.clear()
+        await world.slack.open_home(user)
+        await world.until(lambda: world.slack.homes, "App Home")
+    assert [sent.route for sent in world.faults.calls].count("usergroups.users.list") == 1
+
+    thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+    card = await thread.card()
+    limit = world.faults.rate_limit("usergroups.users.list", times=4)
+    await thread.click(card, "approve", COLLEAGUE)
+    await thread.reply()
+    assert len(limit.struck) == 4 and len(world.repo.pulls) == 1
+
+
+async def test_a_modal_opens_before_it_is_filled_and_one_that_is_too_late_is_explained(world):
+    thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
+    card = await thread.card()
+    assert "return a + b" in "".join(await thread.read(card))
+    opened, filled = (sent for sent in world.faults.calls if sent.route in ("views.open", "views.update"))
+    assert "Loading" in str(opened.arguments) and "return a + b" in str(filled.arguments)
+    world.slack.modals.trigger_lifetime = -1
+    await thread.click(card, "review_diff")
+    assert "Press the button again" in (await thread.private()).content

@@ -4,7 +4,8 @@ import pytest
 
 from bot.demo.standins.github import Entry
 from bot.tools.guides import MOST_IN_ADVANCE
-from tests.world import FIX, PUBLISH, REPO, SHARED_CHANNEL, call
+from tests.end_to_end.guards import bash, configure_repo
+from tests.world import FIX, PUBLISH, SHARED_CHANNEL, call
 
 pytestmark = pytest.mark.thorough
 
@@ -89,6 +90,51 @@ async def test_the_publish_button_keeps_the_last_proposed_wording_past_another_q
     assert await world.repo.git("log", "-1", "--format=%s", pull.head) == "Make add add"
 
 
+async def test_the_wording_outlasts_a_push_with_no_pull_request_and_a_question(world):
+    thread = await world.mention("fix add", FIX, call("publish", title="Fix add", body="Adds."), "Pushed.")
+    await thread.click(await thread.card(), "approve_push")
+    await thread.reply()
+    await thread.mention("what is the time", "It is noon.")
+    await thread.click(await thread.reply(), "publish")
+    await thread.approve()
+    await thread.reply()
+    pull = world.repo.pull(1)
+    assert pull.title == "Fix add" and pull.body.startswith("Adds.") and "noon" not in pull.body
+
+
+async def test_the_footer_counts_a_resolved_conflict_as_the_denied_card_did(world):
+    thread = await world.mention("add notes", bash("echo ours >notes"), PUBLISH, "Added.")
+    await thread.approve()
+    await thread.reply()
+    await world.repo.commit({"notes": "one\ntwo\n"}, branch=world.repo.pull(1).head)
+    await thread.mention("go on", bash("echo mine >notes"), "Edited.")
+    await thread.reply()
+    await world.repo.commit({"notes": "theirs\n"}, branch=world.repo.pull(1).head)
+    await thread.mention("resolve it", bash("printf 'theirs\\nmine\\n' >notes"), PUBLISH, "Not published.")
+    await thread.click(card := await thread.card(), "deny")
+    assert "Not published: 1 file, +1 −0" in (await thread.reply()).content
+    assert "1 file, +1 −0" in card.content and "resolved merge conflicts in notes" in card.content
+
+
+@pytest.mark.world(config="policy.standing_preferences = true")
+async def test_a_publish_with_no_card_still_says_what_it_left_out(world):
+    for command in ("auto push on", "auto pr on"):
+        await (await world.mention(command)).reply()
+    clutter = bash("mkdir node_modules; touch node_modules/a.js .env; git init -q inner; touch inner/a")
+    thread = await world.mention("fix add", FIX, clutter, PUBLISH, "Fixed.")
+    reply = await thread.reply()
+    assert thread.cards == [] and f"<{world.repo.pull(1).url}>" in str(reply.blocks)
+    for name in ("`node_modules/`", "`.env`", "`inner/`"):
+        assert name in reply.content and name in world.model.requests[-1].last.text
+
+
+async def test_a_thread_that_moves_to_another_repository_gets_its_guides_at_once(world):
+    await world.add_repository("acme/lib", {"AGENTS.md": "Use tabs.\n", "src/CLAUDE.md": "No globals.\n"})
+    thread = await world.mention("look", call("checkout", target="main", repo="acme/lib"), "Looked.")
+    await thread.reply()
+    assert "Use tabs." in heard(world) and "No globals." in heard(world)
+
+
 async def test_a_strict_repository_and_workspace_are_explained_before_the_click_and_the_work_goes_on(world):
     world.slack.uploads_enabled = False
     world.repo.add_ruleset("main", "required_signatures")
@@ -99,7 +145,7 @@ async def test_a_strict_repository_and_workspace_are_explained_before_the_click_
         thread.cards == [] and "has a branch named `sayso`" in thread.text and "branch_prefix" in thread.text
     )
 
-    world.configure({"repos": {REPO: {"branch_prefix": "bots/"}}})
+    configure_repo(world, branch_prefix="bots/")
     await world.restart()
     await thread.mention("again", call("publish", title="Count"), "Published.")
     card = await thread.card()
@@ -118,6 +164,8 @@ async def test_doctor_passes_an_older_app_and_says_what_it_would_gain_and_who_ca
     app.owner, app.owner_type = "requester", "User"
     world.repo.add_ruleset("main", "required_signatures")
     world.configure({"channels": {SHARED_CHANNEL: None}})
+    await world.repo.move_branch("sayso", await world.repo.head())
+    configure_repo(world, branch_prefix="bots/")
     ready = call("report_ready", ready=True)
     world.model.script = lambda request: ready if "report_ready" in request.last.text else "Ready."
     doctor = await world.sayso("doctor", "--skip-setup")
