@@ -197,6 +197,7 @@ async def _drain(settings: Settings, advance: Advance, jobs: Jobs, fleet: Fleet)
     await jobs.close(["advance"], settings.drain_timeout.total_seconds())
     await _within(SAVING_SECONDS, save_and_post)
     await jobs.close(["attend"], 0)
+    await _within(CLOSING_SECONDS, advance.workspaces.builds.cancel_all)
     await _within(CLOSING_SECONDS, advance.workspaces.pool.stop_all)
 
 

@@ -163,6 +163,22 @@ async def test_one_build_serves_many_threads_and_follows_its_inputs(world, regis
 
 
 @pytest.mark.thorough
+@pytest.mark.world(files=WITH_DEPS)
+async def test_a_shutdown_ends_a_build_cleanly_and_the_next_start_finishes_it(world):
+    async with site() as server:
+        wait = f"until {curl(server.address)}/gate | grep open; do sleep 0.2; done"
+        configure_repo(world, setup=f"{wait}; {SETUP}", setup_inputs=[], setup_network=[server.address])
+        thread = await world.mention("look", bash("cat deps/deps.txt"), "Done.")
+        await world.until(lambda: server.paths, "set-up to begin")
+        await world.stop()
+        assert "unhandled exception" not in world.log
+        server.files["/gate"] = b"open"
+        await world.start()
+        await thread.reply()
+    assert results(thread) == ["one"] and "failed" not in thread.text
+
+
+@pytest.mark.thorough
 @pytest.mark.world(files=WITH_DEPS, config={"retention": {"workflows": "1s"}})
 async def test_an_unused_cache_is_deleted_unless_a_sandbox_is_based_on_it(world):
     def entries():

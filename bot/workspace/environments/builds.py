@@ -58,6 +58,13 @@ class Builds:
         """It goes on if its run stops, since other threads may need it. Await it through a shield."""
         return self._once(order.key, partial(self._obtain, order))
 
+    async def cancel_all(self) -> None:
+        """At shutdown, while each can still delete its sandbox. The next start builds what is needed."""
+        running = list(self._running.values())
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+
     def _once(self, key: Key, work: Callable[[], Coroutine[Any, Any, Built]]) -> asyncio.Task[Built]:
         async def explained() -> Built:
             try:
