@@ -181,5 +181,5 @@ async def _store(
             (await workspaces.get(session, thread.id)).built = False
             change.after_commit.append(active.workspace.recheck)
         await blobs.put(session, thread.id, blobs.INSTRUCTIONS, b"")
-        active.run.wording = None
+        active.run.wording = active.run.published = None  # they would be taken for the new branch's
         active.outbox.say(change, escape(told))

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from agent.models.catalog import load_litellm
-from tests.end_to_end.guards import bash, write
-from tests.world import FIX, NO_REPO_CHANNEL, PUBLISH, REPO, RUN_TESTS, call
+from tests.end_to_end.guards import bash, configure_repo, refusal, write
+from tests.world import COLLEAGUE, FIX, NO_REPO_CHANNEL, PUBLISH, REPO, REQUESTER, RUN_TESTS, call
 
 HALF = "def half(n):\n    return n / 3\n"
 SUGGESTION = "```suggestion\n    return n / 2\n```"
@@ -122,6 +122,20 @@ async def test_no_preference_pushes_to_someones_branch_and_a_separate_pull_reque
 
 
 @pytest.mark.thorough
+async def test_two_approvers_must_agree_on_where_the_commit_goes(world):
+    configure_repo(world, approvers=[REQUESTER, COLLEAGUE], approvals_needed=2)
+    await world.repo.commit({"half.py": HALF}, branch="no-pull-request", author="colleague")
+    thread = await world.mention("fix my branch", checkout("no-pull-request"), FIX, PUBLISH, "Fixed.")
+    await thread.click(card := await thread.card(), "approve_separate")
+    await thread.shows("1 of 2 approvals", card)
+    assert "chose *Separate pull request*" in await refusal(thread, card, COLLEAGUE)
+    await thread.click(card, "approve_separate", COLLEAGUE)
+    await thread.reply()
+    assert written(world) == ["push", "pull_request"] and world.repo.pulls[0].base == "no-pull-request"
+    assert "not done" not in card.content
+
+
+@pytest.mark.thorough
 async def test_a_fork_or_a_protected_branch_is_never_pushed_to_and_the_card_says_why(world):
     repo = world.repo
     await their_pull(repo, author="eve", fork=True)
@@ -161,7 +175,7 @@ async def test_checkout_gives_a_thread_a_repository_and_moves_it_only_when_no_wo
         channel=NO_REPO_CHANNEL,
     )
     await thread.approve()
-    assert "acme/lib" in (await thread.reply()).content
+    assert f"No unpublished changes in {REPO}" in (await thread.reply()).content
 
     _, typo, no_branch, _, found, _, refused, _, _, beside, _, listing = results(world)
     assert "not installed on acme/lbi" in typo and "no branch named `nope`" in no_branch
