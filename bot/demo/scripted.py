@@ -76,7 +76,7 @@ def _task_for(asked: Asked) -> Task:
     if command := re.match(r"(?is)(?:@sayso\W*)?run\s*:\s*(\S.*)", asked.text):
         fenced = re.fullmatch(r"(?s)```(?:(?:ba)?sh\n)?(.+)```|`([^`]+)`", command[1])
         return tasks.run((fenced[1] or fenced[2]).strip() if fenced else command[1])
-    known = {scene.text: scene.task for scene in SCENES} | dict(story_tasks.TASKS)
+    known = {scene.text: scene.task for scene in SCENES if not scene.prepare} | dict(story_tasks.TASKS)
     fitting = [task for text, task in known.items() if _words(text) in _words(asked.text)]
     fitting += [
         scene.task for scene in SCENES if scene.pattern and re.search(scene.pattern, asked.text, re.I)

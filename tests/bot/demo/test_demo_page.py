@@ -335,3 +335,23 @@ async def test_a_second_thread_reuses_the_environment_that_the_first_set_up(tmp_
         await press(page, "Reuse it in a second thread")
         await expect(reply(page)).to_contain_text("with no card")
         await expect(reply(page)).to_contain_text(built_at)
+
+
+@pytest.mark.thorough
+async def test_an_issue_is_fixed_and_undone_and_a_pull_request_is_reviewed(tmp_path):
+    async with demo(tmp_path) as page:
+        await press(page, "Fix an issue")
+        await expect(page.locator(".message.waiting")).to_contain_text("acme/shop#1 by cleo")
+        await decide(page, "primary")
+        await expect(reply(page)).to_contain_text("The tests pass")
+        await expect(page.locator("#pull")).to_contain_text("Fixes #1")
+        await press(page, "Undo")
+        await expect(page.locator(".message.waiting")).to_contain_text("Close pull request #2?")
+        await page.screenshot(path=tmp_path / "undo.png")
+
+        await press(page, "Review a pull request")
+        await expect(page.locator("#messages")).to_contain_text("Post this review of cleo's pull request?")
+        await page.screenshot(path=tmp_path / "review.png")
+        await decide(page, "primary")
+        await expect(reply(page)).to_contain_text("Posted the review")
+        await expect(page.locator("#pull")).to_contain_text("Multiply first.")
