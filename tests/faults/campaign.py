@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from contextlib import asynccontextmanager
 
-from tests.faults.jobs import CONFIG, Jobs
+from tests.faults.jobs import CONFIG, Job, Jobs
 from tests.faults.judge import judge
 from tests.faults.tracing import LIVE_PROGRESS, Tracing
 from tests.world import World
@@ -23,12 +23,17 @@ BAD_ANSWERS = {
 
 
 @asynccontextmanager
-async def campaign(forks, seed=1, config="", **options):
+async def campaign(forks, seed=1, config="", sort=Job, **options):
     tracing = Tracing()
     tracing.world = world = World(
-        forks, faults=tracing, config=merged(CONFIG, config), check=False, **options
+        forks,
+        faults=tracing,
+        config=merged(merged(CONFIG, dict(sort.config)), config),
+        check=False,
+        **options,
     )
-    async with world, Jobs(world) as jobs:
+    world.github.app.permissions["checks"] = "write"  # for attestations
+    async with world, Jobs(world, sort) as jobs:
         try:
             yield Campaign(world, jobs, seed)
         except Exception as error:
@@ -82,6 +87,7 @@ class Campaign:
                 wanted = self.tracing.traced + self.random.randint(1, 7 * len(self.jobs.open))
                 await self.until(lambda wanted=wanted: self.tracing.traced >= wanted or not self.jobs.open)
                 await asyncio.sleep(self.random.uniform(0, 0.1))
+            await self.until(lambda: not any(job.runs_a_command for job in self.jobs.open))
             if self.jobs.open:
                 await self._kill("kills at random instants")
 

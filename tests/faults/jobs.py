@@ -1,4 +1,4 @@
-"""The job that the faults are aimed at: a command, a pull request, a comment, a file and a final reply.
+"""The first job that the faults are aimed at: a command, a pull request, a comment, a file and a final reply.
 
 Each job has a person, a channel and a repository of its own, all named after it, so that every call to
 a stand-in can be traced to its job.
@@ -7,6 +7,7 @@ a stand-in can be traced to its job.
 import asyncio
 import re
 from dataclasses import dataclass
+from types import MappingProxyType
 
 from bot.demo.standins.github.repository import Repository
 from tests.world import Thread, call
@@ -33,22 +34,52 @@ class Job:
     thread: Thread
     approving: bool = True
 
+    config = MappingProxyType({})
+    expected = MappingProxyType(
+        dict.fromkeys(["push", "pull_request", "comment", "file", "command", "reply", "progress"], 1)
+        | {"card": 2}
+    )
+
+    @staticmethod
+    async def prepare(repo):
+        """Puts on GitHub what the job starts from."""
+
+    @staticmethod
+    def play_the_model(name, request):
+        return play_the_model(name, request)
+
+    @property
+    def finished(self):
+        return f"Finished {self.name}." in self.thread.text
+
+    @property
+    def runs_a_command(self):
+        """An approved one, whose outcome a kill would rightly leave unknown."""
+        return False
+
+    @property
+    def clicks(self):
+        """Each card and button that its person would press now."""
+        return [(card, "approve") for card in self.thread.cards if "approve" in card.buttons]
+
     @property
     def over(self):
         """It has its final reply, and nothing in its thread still offers a decision or Stop."""
         waiting = (each for each in self.thread.messages if {"approve", "stop"} & set(each.buttons))
-        return bool(self.thread.replies) and not any(waiting)
+        replies = self.expected["reply"] if self.finished else 1
+        return len(self.thread.replies) >= replies and not any(waiting)
 
 
 class Jobs:
     """An async context manager that starts jobs and plays the people who approve their cards."""
 
-    def __init__(self, world):
+    def __init__(self, world, sort=Job):
         self.world = world
+        self.sort = sort
         self.all = []
         self._open = []
         self._named = 0
-        world.model.script = play_the_model
+        world.model.script = lambda request: sort.play_the_model(_name_in(request), request)
 
     async def __aenter__(self):
         self._people = asyncio.create_task(self._approve_cards())
@@ -69,8 +100,9 @@ class Jobs:
         slack.add_user(user_of(name), name)
         slack.add_channel(channel, name)
         repo = await self.world.add_repository(f"acme/{name}", {"README.md": "A sample\n"})
+        await self.sort.prepare(repo)
         thread = await self.world.mention(f"do the job in acme/{name}", user=user_of(name), channel=channel)
-        self.all.append(job := Job(name, repo, thread, approving))
+        self.all.append(job := self.sort(name, repo, thread, approving))
         self._open.append(job)
         return job
 
@@ -88,17 +120,16 @@ class Jobs:
         async with asyncio.TaskGroup() as people:
             while True:
                 for job in self.open:
-                    for card in job.thread.cards:
-                        if job.approving and "approve" in card.buttons and card not in clicked:
-                            clicked.add(card)
-                            people.create_task(self._approve(job, card))
+                    for click in set(job.clicks) - clicked if job.approving else ():
+                        clicked.add(click)
+                        people.create_task(self._click(job, *click))
                 await asyncio.sleep(0.1)
 
-    async def _approve(self, job, card):
+    async def _click(self, job, card, button):
         """A click that Slack shows as failed is made again, ever less often. One that was taken never is."""
         wait = 1.0
-        while "approve" in card.buttons:
-            click = await self.world.slack.click(card, "approve", user_of(job.name))
+        while button in card.buttons:
+            click = await self.world.slack.click(card, button, user_of(job.name))
             if click.sent_at is None:  # no worker is connected
                 await asyncio.sleep(0.1)
                 continue
@@ -108,12 +139,19 @@ class Jobs:
                 return
 
 
-def play_the_model(request):
-    """Repeats nothing but work that it is told may be missing, and gives up at any other failure."""
-    name = NAME.search(" ".join(seen.text for seen in request.messages)).group()
-    command = f"echo done >> {name}.txt"
+def _name_in(request):
+    return NAME.search(" ".join(seen.text for seen in request.messages)).group()
+
+
+def made_calls(request):
+    """Each tool that was called, with its result."""
     made = {each.id: each.name for seen in request.messages for each in seen.calls}
-    results = [(made[seen.call_id], seen.text) for seen in request.messages if seen.role == "tool"]
+    return [(made[seen.call_id], seen.text) for seen in request.messages if seen.role == "tool"]
+
+
+def play_the_model(name, request):
+    """Repeats nothing but work that it is told may be missing, and gives up at any other failure."""
+    command, results = f"echo done >> {name}.txt", made_calls(request)
     if not results:
         return call("bash", command=command)
     tool, result = results[-1]

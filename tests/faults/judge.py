@@ -6,19 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.demo.standins.clock import until
+from tests.end_to_end.guards import of_thread
 from tests.faults.jobs import LINE
 from tests.world import ledgers
-
-MOST = {
-    "push": 1,
-    "pull_request": 1,
-    "comment": 1,
-    "file": 1,
-    "command": 1,
-    "card": 2,
-    "reply": 1,
-    "progress": 1,
-}
 
 
 @dataclass
@@ -44,20 +34,21 @@ class Findings:
 
 
 async def judge(world, jobs):
-    found = Findings()
+    found, entries = Findings(), await world.receipts()
     for job in jobs:
-        seen = await _effects(world, job)
+        seen = await _effects(world, job) + _in_the_database(entries, job)
         found.duplicate_writes += [
-            f"{job.name}: {times} x {what}" for what, times in seen.items() if times > MOST.get(what, 1)
+            f"{job.name}: {times} x {what}"
+            for what, times in seen.items()
+            if times > job.expected.get(what, 1)
         ]
-        missing = [what for what, most in MOST.items() if seen[what] < most]
+        missing = [what for what, most in job.expected.items() if seen[what] < most]
         if not job.over:
             found.stuck_threads.append(f"{job.name}: {job.thread.messages[1:]}")
-        if missing or f"Finished {job.name}." not in job.thread.text:
+        if missing or not job.finished:
             found.lost_requests.append(f"{job.name}: lacks {missing}; {job.thread.replies}")
     if len(world.workers) == 1 and "jobs are overdue" in world.log:
         found.stuck_threads.append("a job did not start until the watchdog found it overdue")
-    entries = await world.receipts()
     differences = ledgers.compare(world.github, world.slack, entries)
     found.writes_without_a_receipt = differences.writes_without_receipt
     found.faults_in_the_receipts = [
@@ -74,7 +65,7 @@ async def judge(world, jobs):
 async def _effects(world, job):
     seen = Counter(write.kind for write in world.github.writes if write.repo == f"acme/{job.name}")
     seen["file"] = len(job.thread.files)
-    for pull in job.repo.pulls[:1]:
+    for pull in job.repo.pulls[:1] if "command" in job.expected else ():
         seen["command"] = (await job.repo.read(f"{job.name}.txt", pull.head)).count(LINE)
     for message in job.thread.messages:
         if message.kind:
@@ -84,12 +75,25 @@ async def _effects(world, job):
     return seen
 
 
+def _in_the_database(entries, job):
+    """The mutations that no stand-in sees."""
+    return Counter(
+        entry["kind"]
+        for entry in of_thread(entries, job.thread)
+        if entry.get("kind") in ("environment", "restore_files") and entry.get("status") == "succeeded"
+    )
+
+
 def _unfinished(entries):
-    """Everything in the job can be looked up, so each approved action must have one outcome: success."""
+    """Everything in the job can be looked up, so each approved action must have one outcome: success.
+
+    An attestation does not wait for GitHub. It is tried again under a new receipt, so its writes are counted.
+    """
     outcomes = {entry["receipt"]: [] for entry in entries if entry.get("status") == "approved"}
     for entry in entries:
         if entry["type"] == "outcome":
-            outcomes.setdefault(entry["receipt"], []).append(entry["status"])
+            is_retried = entry["kind"] == "attestation"
+            outcomes.setdefault(entry["receipt"], []).append("succeeded" if is_retried else entry["status"])
     return [
         f"{receipt} has the outcomes {seen}" for receipt, seen in outcomes.items() if seen != ["succeeded"]
     ]

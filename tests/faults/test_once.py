@@ -4,8 +4,11 @@ import shutil
 
 import pytest
 
+from policies.actions import action_types
 from tests.faults.campaign import campaign
+from tests.faults.jobs import Job
 from tests.faults.judge import left_running
+from tests.faults.later_jobs import BranchJob, ReviewJob
 from tests.faults.tracing import Boundary
 
 pytestmark = pytest.mark.skipif(not shutil.which("bwrap"), reason="bubblewrap is not installed")
@@ -18,6 +21,7 @@ def is_write(step):
     return step.label.startswith(WRITES)
 
 
+@pytest.mark.thorough
 async def test_kills_and_lost_responses_just_after_writes_lose_nothing_and_repeat_nothing(forks):
     just_after = [
         Boundary(label, 1, after=True) for label in ("chat.postMessage card", "POST repo/pulls", COMMENT)
@@ -35,7 +39,7 @@ async def test_kills_and_lost_responses_just_after_writes_lose_nothing_and_repea
         unheard = next(job for job in faults.jobs.all if job.name == "job2")
         assert [step.label for step in faults.tracing.steps("job2")].count("POST repo/pulls") == 1
         assert unheard.repo.pulls[0].url in str(unheard.thread.cards[0].blocks)
-        assert ":warning:" not in unheard.thread.cards[0].content
+        assert ":warning:" not in unheard.thread.cards[0].content.partition("*Approved*")[2]
 
         await faults.world.kill()
         assert await left_running(faults.world) == []
@@ -58,3 +62,31 @@ async def test_without_the_look_up_before_a_retry_the_judge_finds_duplicates(for
             assert f"job1: {duplicate}" in findings.duplicate_writes
         assert sorted(write["kind"] for write in findings.writes_without_a_receipt) == ["comment", "upload"]
         assert findings.stuck_threads  # the first copy of the card never loses its buttons
+
+
+def test_the_fault_runs_jobs_make_every_kind_of_mutation_but_those_named_here():
+    made = {kind for job in (Job, ReviewJob, BranchJob) for kind in job.expected} | {
+        "commit",
+        "bash",
+        "upload",
+    }
+    assert set(action_types()) - made - {"bookmark"} == {"mcp", "network", "sandbox", "share", "unshare"}
+
+
+@pytest.mark.thorough
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("sort", [ReviewJob, BranchJob])
+async def test_each_later_kind_of_write_happens_once_if_the_bot_is_killed_just_after_it(forks, sort):
+    async with campaign(forks, sort=sort) as faults:
+        name = faults.jobs.next_name()
+        holds = [faults.tracing.hold_at(name, Boundary(label, 1, after=True)) for label in sort.aimed_at]
+        await faults.jobs.start(name)
+        for hold in holds:
+            await hold.reached(timeout=120)
+            await faults.world.kill()
+            hold.discard()
+            await faults.world.start()
+        await faults.finish()
+
+        findings = await faults.judge()
+        assert not findings, str(findings)

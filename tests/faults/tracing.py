@@ -71,7 +71,7 @@ class Tracing(Faults):
             return (await request.read()).decode()
         if call.route == "file upload":
             return self.world.slack.files[call.arguments["file"]].name
-        if call.route == "DELETE /installation/token":
+        if call.route in ("DELETE /installation/token", "POST /graphql"):
             bearer = request.headers["Authorization"].split()[-1]
             return str([token.repositories for token in self.world.github.tokens if token.value == bearer])
         return str(dict(call.arguments))
