@@ -22,8 +22,9 @@ from bot.tools.share import require_sharing
 Command = Callable[[Handling], Awaitable[None]]
 
 HELP = """\
-*Mention me with a task*, and I will work on it in a sandbox. Name a repository (`owner/name`) in the first \
-mention, and `base:BRANCH` if you like; otherwise I use the channel's. Attach files if they help. \
+*Mention me with a task*, and I will work on it in a sandbox. Paste a link to an issue, a pull request \
+or a branch, or name a repository (`owner/name`) and `base:BRANCH`; otherwise I use the channel's. \
+Attach files if they help. \
 I ask on a card before I write to GitHub or run a command that could destroy work.
 
 *Commands*
