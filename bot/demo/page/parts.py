@@ -161,4 +161,8 @@ def _clock(ts: str) -> str:
 
 def _title_of(message: Message) -> str:
     titles = (attachment.get("title") for attachment in message.attachments)
-    return unescape(re.sub(r"<@\w+>", "", message.text)).strip()[:200] or next(titles, None) or "A thread"
+    return (
+        unescape(re.sub(r"<@\w+>|<https?://[^/>]*/|>", "", message.text)).strip()[:200]
+        or next(titles, None)
+        or "A thread"
+    )
