@@ -22,6 +22,7 @@ from tests.faults.outages import SERVICES, outage
 from tests.world import ForkServer
 
 AT_ONCE = 6  # jobs that wait at boundaries for one kill
+LATER_AT_ONCE = 4  # their boundaries are far apart, and the bot would tire of waiting at the first
 LATER_SHARE = 0.125  # of the kills, for each of the later jobs
 
 
@@ -97,7 +98,7 @@ class FaultRun:
             await faults.answer_badly(only=lambda step: step.label in labels)
             report("after bad answers")
         async with self._killers:
-            await deal(faults, boundaries, self.options.kills * LATER_SHARE, report)
+            await deal(faults, boundaries, self.options.kills * LATER_SHARE, report, LATER_AT_ONCE)
 
     async def _answer_badly(self, faults, report):
         await faults.record()
@@ -111,12 +112,12 @@ class FaultRun:
             report(f"{seconds:g} s without {service}")
 
 
-async def deal(faults, boundaries, kills, report):
+async def deal(faults, boundaries, kills, report, at_once=AT_ONCE):
     kills = math.ceil(kills)
-    batches = [boundaries[first : first + AT_ONCE] for first in range(0, len(boundaries), AT_ONCE) if kills]
+    batches = [boundaries[first : first + at_once] for first in range(0, len(boundaries), at_once) if kills]
     for done, batch in enumerate(batches):
         share = math.ceil((kills - faults.kills) / (len(batches) - done))
-        await faults.kill_at(batch, at_once=AT_ONCE, random_kills=share - 1)
+        await faults.kill_at(batch, at_once=at_once, random_kills=share - 1)
         report(f"up to {batch[-1]}")
     while faults.kills < kills:
         await asyncio.gather(*(faults.jobs.start() for _ in range(AT_ONCE // 2)))

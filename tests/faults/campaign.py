@@ -87,7 +87,7 @@ class Campaign:
                 wanted = self.tracing.traced + self.random.randint(1, 7 * len(self.jobs.open))
                 await self.until(lambda wanted=wanted: self.tracing.traced >= wanted or not self.jobs.open)
                 await asyncio.sleep(self.random.uniform(0, 0.1))
-            await self.until(lambda: not any(job.runs_a_command for job in self.jobs.open))
+            await self._between_commands()
             if self.jobs.open:
                 await self._kill("kills at random instants")
 
@@ -138,12 +138,16 @@ class Campaign:
         ]
         jobs = await asyncio.gather(*map(self.jobs.start, names))
         await self.until(lambda: all(hold.struck or job.over for hold, job in zip(holds, jobs, strict=True)))
+        await self._between_commands()
         caught = [bool(hold.struck) and hold.struck[0].is_awaited for hold in holds]
         await self._kill("kills at boundaries")
         self.tracing.clear()
         self.tracing.planted.clear()
         self.counts["boundaries killed at"] += sum(caught)
         return [boundary for boundary, hit in zip(boundaries, caught, strict=True) if not hit]
+
+    async def _between_commands(self):
+        await self.until(lambda: not any(job.runs_a_command for job in self.jobs.open))
 
     async def _kill(self, kind):
         assert self.world.worker.running, self.world.log[-4000:]
