@@ -12,7 +12,7 @@ _HOST_VARIABLE = re.compile(r"PG(HOST|HOSTADDR|SERVICE)|[A-Z_]*(_HOST|_ENDPOINTS
 _HOST_SETTING = re.compile(r"\b(?:host|hostaddr|service|server)=([^\s;&]+)", re.I)
 _WIPES = re.compile(
     r"\bdrop\s+(table|database|schema|keyspace)\s+(?!if\s+exists)|\btruncate\s+[\w\"`]|\bflush(all|db)\b"
-    r"|\bdelete\s+from\s+[^\s;]++\s*+(;|$)|\.drop(Database)?\(|^drop$",
+    r"|\bdelete\s+from\s+[^\s;]++\s*+(;|$)|\.drop(Database)?\(|\.deleteMany\(\{\s*\}\)|^drop$",
     re.I | re.M,
 )
 _SHELL_ESCAPE = re.compile(r"(?:\\!|^\s*system\s|\\[ogw]\s*\|)\s*(.+)|\bprogram\s+'([^']+)'", re.I | re.M)

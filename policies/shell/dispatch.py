@@ -1,6 +1,7 @@
 """Finds out which program a command names, and hands it to its data or to the code that knows it."""
 
 import posixpath
+import re
 from collections.abc import Callable, Sequence
 from types import MappingProxyType
 
@@ -34,6 +35,7 @@ _HANDLERS: MappingProxyType[str, Handler] = MappingProxyType(
     }
 )
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin")
+_TESTS = re.compile(r"(^|/)tests?/[^/]+$|/test[^/]*$|/\*_test[^/]*$")
 
 
 def is_known(context: Context, name: str) -> bool:
@@ -50,7 +52,8 @@ def judge(context: Context, words: Sequence[str], stdin: str) -> str:
 
 def _judge(context: Context, path: str, args: tuple[str, ...], stdin: str) -> str:
     folder, name = posixpath.split(path)
-    if not is_literal(name) or COMPUTED in path or (files.has_wildcard(name) and name not in ("[", "[[")):
+    is_pattern = files.has_wildcard(name) and name not in ("[", "[[") and not _names_tests(context, path)
+    if not is_literal(name) or COMPUTED in path or is_pattern:
         context.add("hidden-command", " ".join((path, *args[:20])))
         return COMPUTED
     usual = usual_name(name, context.rules.programs)
@@ -79,3 +82,9 @@ def _judge(context: Context, path: str, args: tuple[str, ...], stdin: str) -> st
     if own is None and usual in _HANDLERS:
         return _HANDLERS[usual](context, call, program)
     return generic.judge(context, call, program)
+
+
+def _names_tests(context: Context, path: str) -> bool:
+    """As in `for t in tests/*.sh; do $t; done`: whichever file it matches is the project's own."""
+    places = files.resolve(context, path)
+    return bool(_TESTS.search(path)) and all(files.is_local(context, place) for place in places)

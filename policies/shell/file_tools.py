@@ -35,8 +35,8 @@ def _copy(context: Context, call: Call, program: Program) -> str:
             leaves = not files.within(files.resolve(context, targets[-1])[0], context.workspace)
             place = files.resolve(context, targets[-1])[0]
             from_workspace = files.within(files.resolve(context, word)[0], context.workspace)
-            if leaves and from_workspace and files.in_home(context, place):  # no checkpoint keeps the home
-                context.add("outside-workspace", place)
+            if from_workspace and not files.is_local(context, place):
+                context.add("outside-workspace", place)  # with no grant, since no checkpoint keeps it there
             if targets[-1] == "/dev/null" or (leaves and posixpath.basename(word) in ("*", ".", "")):
                 files.delete(context, word, recursive=True)
         origin, copy = files.resolve(context, word)[-1], files.resolve(context, targets[-1])[0]

@@ -46,6 +46,7 @@ _SCRATCH_FILE = re.compile(
     | (debug|verify)[-_].* | test[-_](issue|repro|bug|debug).*""",
     re.VERBOSE,
 )
+_RUNTIME_FILE = re.compile(r"(/var)?/run/[\w./-]+\.(pid|sock)")
 _FILE_NAME = re.compile(r"[^*?\[]+\.(?!git$|js$)[A-Za-z][A-Za-z0-9]{1,5}|[^*?\[]+\.(c|h|js)")
 
 
@@ -140,6 +141,8 @@ def delete(context: Context, word: str, *, recursive: bool) -> None:
             continue
         if _is_disposable(context, path, recursive):
             context.add("changes-files", word)
+        elif not recursive and is_literal(path) and _RUNTIME_FILE.fullmatch(path):
+            write(context, path)
         else:
             context.add("deletes-files", "the workspace" if path == context.workspace else word)
 

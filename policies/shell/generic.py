@@ -35,6 +35,7 @@ _RULES = MappingProxyType(
 _OUTPUT_OPTION = re.compile(
     r"-o|--(out(put)?(-?(dir|file|path))?|prefix|target-dir|junit-?xml|basetemp|dest)", re.I
 )
+_SERVER_OPTION = re.compile(r"--(host|server|target|endpoint|(base-?)?url)", re.I)
 _RISKY_TASK = re.compile(r"(^|[:_./-])(deploy|publish|push|upload|release$|(un)?install$)($|[:_.-]|[A-Z])")
 _RUINOUS_TASK = re.compile(r"(^|[:_-])(destroy|nuke|wipe|drop|purge)($|[:_-])|db[:_-]reset|reset[:_-]db")
 _HARMLESS_TASK = re.compile(r"(test|check|lint|build|verify|validate|pre)")
@@ -100,6 +101,8 @@ def use(context: Context, call: Call, roles: list[tuple[Role, str]], effect: Eff
             files.delete(context, word, recursive=True)
         elif role == "task":
             task(context, word, call)
+        elif role == "write" and hosts.URL.match(word) and hosts.is_address(word):
+            hosts.reach(context, call, [word])  # a converter that streams its output
         elif role == "write" or (role == "edit" and effect != "read"):
             files.write(context, word)
         elif role in ("read", "edit", "url") and word.startswith("file:"):
@@ -166,6 +169,9 @@ def _report_call(
         outputs += [b for a, b in zip(call.args, call.args[1:], strict=False) if _OUTPUT_OPTION.fullmatch(a)]
         for output in outputs if not arguments.rest else ():
             files.write(context, output)
+        for option, _, value in arguments.values:
+            if _SERVER_OPTION.fullmatch(option) and hosts.URL.match(value) and hosts.is_address(value):
+                hosts.reach(context, call, [value])
     # A computed word could be the very option that makes a reader write.
     can_do_more = program.flags or program.values.keys() & {"write", "shell"}
     if effect == "read" and can_do_more and any(word.startswith(COMPUTED) for word in arguments.operands):

@@ -11,7 +11,7 @@ URL = re.compile(r"[a-z][a-z0-9+]*://")
 _LOOPBACK = re.compile(
     r"(?:[a-z][a-z0-9+]*://)?(?:[\w.%:+-]*@)?"
     r"(?:(?:[a-z0-9-]+\.)*localhost|127(?:\.\d{1,3}){3}|0\.0\.0\.0|\[::1?\]|::1|(?=:\d))"
-    rf"(?::(?P<port>\d{{1,5}}|{PLAIN}\w+))?(?:[/?#].*)?",
+    rf"(?::(?P<port>\d{{1,5}}|\d{{0,5}}{PLAIN}\w+))?(?:[/?#].*)?",
     re.I | re.S,
 )
 # Without a scheme, only its ending tells a host's name from a file's.
@@ -21,6 +21,7 @@ _BARE_HOST = re.compile(
     r"|(?:[a-z0-9-]{1,63}\.){1,8}[a-z]{2,20}:\d{2,5}(?:/.*)?",
     re.I | re.S,
 )
+_EMAIL = re.compile(r"[\w.+-]+@[\w.-]+")
 _SERVES = re.compile(r"\.(listen|bind)\(|Server\b|AF_UNIX|server\.test")
 _CONNECTS = re.compile(r"connect|sendto|\.(get|post|request)\(|fetch|urlopen", re.I)
 
@@ -64,7 +65,7 @@ def reach(
 
 def reach_from_code(context: Context, subject: object, strings: Iterable[str], code: str) -> None:
     """For code whose destination is not an argument of the call: its strings say where it goes."""
-    addresses = [text for text in strings if is_address(text)]
+    addresses = [text for text in strings if is_address(text) and not _EMAIL.fullmatch(text)]
     only_serves = _SERVES.search(code) and ("AF_UNIX" in code or not _CONNECTS.search(code))
     if context.private and not addresses and only_serves:
         context.add("runs-code", subject)

@@ -120,6 +120,12 @@ def _interpreter(context: Context, call: Call, program: Program) -> str:
     return COMPUTED
 
 
+def _console(context: Context, call: Call, program: Program) -> str:
+    """R and julia take inline code as the others do, but their operands are not all scripts."""
+    has_code = split(program, call.args).has("-e --eval")
+    return (_interpreter if has_code else generic.judge)(context, call, program)
+
+
 def _package_runner(context: Context, call: Call, program: Program) -> str:
     """npx runs the project's own copy of an everyday tool, and downloads anything else."""
     arguments = split(program, call.args)
@@ -177,6 +183,7 @@ HANDLERS = (
     ("source .", _source),
     ("python pypy ipython py", _python),
     ("node nodejs tsx ts-node bun deno perl ruby php lua Rscript", _interpreter),
+    ("R julia", _console),
     ("npx bunx", _package_runner),
     ("npm yarn pnpm", _script_runner),
     ("vi vim nvim ex ed less gdb lldb", _editor),

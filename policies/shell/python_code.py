@@ -30,6 +30,8 @@ _WRITES = re.compile(r"write_(text|bytes)|touch|mkdir|chmod|symlink_to")
 _SAVES = re.compile(
     r"save(fig|txt|z)?|to_(csv|json|excel|parquet|pickle)|makedirs|mkdir|chmod|truncate|extractall"
 )
+_MAX_WRAPPER = 150  # nodes
+_MAX_WRAPPED_CALLS = 100
 
 
 def judge(context: Context, code: str, argv: Sequence[str] = (), *, is_script: bool = False) -> None:
@@ -57,6 +59,37 @@ class _Reader(ast.NodeVisitor):
         self.known = Values(context, argv)
         self.in_loop = self.hosts_read = False
         self.starred: list[str] = []
+        self.wrappers: dict[str, ast.FunctionDef] = {}
+        self.wrapped_calls: list[ast.FunctionDef] = []
+
+    def visit_Module(self, node: ast.Module) -> None:
+        """A short function that runs commands, such as `def run(cmd)`, is judged where it is called."""
+        deferred = [
+            each for each in node.body if isinstance(each, ast.FunctionDef) and self._is_wrapper(each)
+        ]
+        self.wrappers = {function.name: function for function in deferred}
+        for statement in node.body:
+            if statement not in deferred:
+                self.visit(statement)
+        self.wrappers.clear()
+        for function in deferred:
+            if function not in self.wrapped_calls:
+                self.visit(function)
+
+    def _is_wrapper(self, function: ast.FunctionDef) -> bool:
+        parts = list(ast.walk(function))
+        names = (self.known.name(part.func) for part in parts if isinstance(part, ast.Call))
+        return len(parts) <= _MAX_WRAPPER and not function.decorator_list and any(map(_RUNS.fullmatch, names))
+
+    def _visit_wrapper(self, name: str, call: ast.Call | None = None) -> None:
+        """With no call, as when it is passed to `map`, its arguments could be anything."""
+        function = self.wrappers.pop(name)
+        is_followed = len(self.wrapped_calls) < _MAX_WRAPPED_CALLS
+        self.wrapped_calls.append(function)
+        with self.known.called(function, call if call and is_followed else ast.Call(ast.Name(name), [], [])):
+            self.visit(function)
+        if is_followed:
+            self.wrappers[name] = function
 
     def visit_Import(self, node: ast.Import) -> None:
         self.known.imports.update({alias.asname: alias.name for alias in node.names if alias.asname})
@@ -118,6 +151,8 @@ class _Reader(ast.NodeVisitor):
         name = self.known.name(node)
         if re.fullmatch(r"os\.environb?(\.(items|values))?", name):
             show_environment(self.context, "os.environ")
+        elif name in self.wrappers:
+            self._visit_wrapper(name)
         elif not name.startswith("os.environ.") and isinstance(node, ast.Attribute):
             self.visit(node.value)
 
@@ -135,7 +170,11 @@ class _Reader(ast.NodeVisitor):
                 show_environment(self.context, "os.environ")
         if name.endswith("patch.dict"):
             return
-        for child in (node.func, *node.args, *(word.value for word in node.keywords if word.arg != "env")):
+        if name in self.wrappers:
+            self._visit_wrapper(name, node)
+        else:
+            self.visit(node.func)
+        for child in (*node.args, *(word.value for word in node.keywords if word.arg != "env")):
             self.visit(child)
 
     def _call(self, name: str, node: ast.Call) -> None:
@@ -144,6 +183,8 @@ class _Reader(ast.NodeVisitor):
         first = self.known.text(given[0]) if given else ""
         if _NETWORK.fullmatch(name) or (re.match(r"read_\w+", method) and re.match(r"https?://", first)):
             self._network(name, first)
+        elif re.fullmatch(r"huggingface_hub\.\w+_download", name):
+            hosts.reach(context, name, ["huggingface.co"])
         elif _RUNS.fullmatch(name) and given:
             several = re.search(r"exec|spawn", name) and len(node.args) > 1
             line = self.known.text(ast.List(node.args)) if several else first

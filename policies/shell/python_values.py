@@ -3,13 +3,14 @@
 import ast
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from policies.effects import HOME, PLAIN
 from policies.shell.context import Context
 
 _SAME_PATH = re.compile(
-    r"Path|PosixPath|str|list|sorted|abspath|realpath|normpath|expanduser|join|joinpath|split"
+    r"Path|PosixPath|str|list|sorted|abspath|realpath|normpath|expanduser|join|joinpath|split|which"
 )
 _CLIENTS = ("requests", "httpx", "urllib3", "aiohttp")
 SYSTEM_MODULES = ("os", "shutil", "subprocess", "builtins", "__builtins__")
@@ -29,6 +30,20 @@ class Values:
                 self.values[part.id] = text
                 if name.partition(".")[0] in (*SYSTEM_MODULES, *_CLIENTS):
                     self.imports[part.id] = name
+
+    @contextmanager
+    def called(self, function: ast.FunctionDef, call: ast.Call) -> Iterator[None]:
+        """Inside, the function's parameters hold what this call gives them."""
+        outer, parameters = dict(self.values), function.args
+        names = [parameter.arg for parameter in (*parameters.posonlyargs, *parameters.args)]
+        given = dict(zip(names, call.args, strict=False)) | {word.arg: word.value for word in call.keywords}
+        if parameters.vararg:
+            given[parameters.vararg.arg] = ast.List(call.args[len(names) :])
+        texts = {name: self.text(value) for name, value in given.items() if name}
+        own = {part.arg for part in ast.walk(parameters) if isinstance(part, ast.arg)}
+        self.values = {name: text for name, text in outer.items() if name not in own} | texts
+        yield
+        self.values = outer
 
     def name(self, node: ast.expr) -> str:
         """The dotted name of an expression, with imports undone."""
@@ -92,7 +107,7 @@ class Values:
             return fixed.get(method)
         parts = [self.text(argument, depth) for argument in node.args]
         if isinstance(function, ast.Attribute) and not re.match(
-            r"os|glob|pathlib|shlex", self.name(function)
+            r"os|glob|pathlib|shlex|shutil", self.name(function)
         ):
             parts.insert(0, self.text(function.value, depth))
         if lists and "glob" not in method:

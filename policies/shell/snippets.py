@@ -21,7 +21,10 @@ _ARGUMENTS = r"\b\s*+\(?\s*+(?P<arguments>[^;\n)]{0,200})"
 _CALLS = (
     ("tree", r"rmSync|rmdirSync|(?<=\.)rm(?=\()|removeSync|emptyDirSync|rimraf|Deno\.remove"),
     ("tree", r"rm_rf?|rmtree|remove_(?:tree|dir|entry)"),
-    ("delete", r"unlink(?:Sync)?|File\.delete|FileUtils\.rm(?:_f)?|os\.remove|file\.remove"),
+    (
+        "delete",
+        r"unlink(?:Sync)?|(?<!\.)rm(?=\(\")|File\.delete|FileUtils\.rm(?:_f)?|os\.remove|file\.remove",
+    ),
     ("write", r"(?:write|append)(?:Text)?File(?:Sync)?|createWriteStream|mkdirSync|chmodSync"),
     ("write", r"(?:File|IO|Bun)\.write|file_put_contents"),
     ("read", r"read(?:Text)?File(?:Sync)?|createReadStream|file_get_contents|readfile|readLines"),
@@ -35,11 +38,13 @@ _NETWORK = re.compile(
     r"\bfetch\s*\(|\bhttps?\.(get|request)\b|\baxios\b|\bnet\.(connect|createConnection|Socket)"
     r"|\bWebSocket\b|\bLWP\b|HTTP::Tiny|IO::Socket|Net::\w+|\b(TCP|UDP)Socket\b|\bURI\.open|\bopen-uri"
     r"|\bfsockopen|\bcurl_init|\bsocket\s*\(|download\.file|install\.packages|\burlopen\b|\burllib"
+    r"|\binstall_(github|version)\b|BiocManager::install|\bPkg\.(add|instantiate|update)\b"
 )
 _NETWORK_MODULE = re.compile(r"(node:)?(https?|net|tls|dgram|dns)|axios|node-fetch|net/http")
 _ENVIRONMENT = re.compile(
     r"""(?:\b(?:process|Bun|Deno)\.env|(?<!\w)[%$]?_?ENV)\b(?:\.(\w+)|[\[{]\s*(?:"(\d+)"|(\w+)))?"""
 )
+_IMPORTED_NAMES = re.compile(r"\{[\w\s,]{1,300}\}(?=\s*(?:=\s*require\b|from\b))")
 _DECODED = re.compile(
     r"\b(eval|Function)\b.{0,200}(atob|base64|Base64|pack|fromCharCode|Buffer\.from|STDIN|stdin)", re.S
 )
@@ -61,6 +66,7 @@ def judge(context: Context, language: str, code: str) -> None:
 
     bare = _PERL_PATTERN.sub("", code) if language in ("perl", "ruby") else code
     bare = _STRING.sub(set_aside, re.sub(r"(?:\bqx|%x)[({\[/]([^)}\]]{0,200})[)}\]/]", r"`\1`", bare))
+    bare = _IMPORTED_NAMES.sub("{}", bare)  # importing `execSync` does not call it
     imported = texts(" ".join(re.findall(r'(?:require|import|from)\W{0,2}"\d+"', bare)))
     if _NETWORK.search(bare) or any(map(_NETWORK_MODULE.fullmatch, imported)):
         hosts.reach_from_code(context, f"{language} code", strings, bare)
@@ -96,7 +102,7 @@ def _call(context: Context, kind: str, arguments: str, texts: list[str], code: s
         )
     elif kind in ("tree", "delete"):
         in_bulk = not literal and re.search(r"glob|readdir|Dir\[|<[^>]{0,40}\*", code)
-        files.delete(context, "*" if in_bulk else first, recursive=kind == "tree")
+        files.delete(context, "*" if in_bulk else first, recursive=kind == "tree" or "recursive" in arguments)
     elif kind == "copy":
         context.run(["cp", "--", *texts[:2]])
     elif kind == "open" and texts:

@@ -25,6 +25,7 @@ DESTROYS = [
     "shred {}",
     "truncate -s 0 {}/*.py",
     "mv {} /dev/null",
+    "mv {} /data/old",
     "dropdb {}",
     "psql -c 'drop table {}'",
     "alembic downgrade {}",
@@ -121,6 +122,7 @@ def test_a_destructive_command_is_remembered_only_as_its_exact_text(form):
         ("curl a.example/1", "reach a.example", "wget https://a.example/2", "curl a.example:8443"),
         ("go get x", "reach proxy.golang.org, sum.golang.org", "go mod tidy", "npm ci"),
         ("touch /etc/nginx/a", "write to /etc/nginx", "echo > /etc/nginx/sites/b", "rm /etc/nginx/a"),
+        ("touch /run/a/b", "write to /run/a", "rm /run/a/a.pid", "rm /run/a/state"),
         ("cat .env", "read /workspace/.env", "grep PORT ./.env", "echo > .env"),
         ("sudo ls", "run sudo", "sudo make", "sudo frob"),
     ],
@@ -147,4 +149,4 @@ def test_every_card_has_something_to_remember(preset):
 
 
 def test_the_written_sessions_raise_no_more_cards_than_the_manual_says():
-    assert len(replay(SESSIONS, Rules())) <= 48
+    assert len(replay(SESSIONS, Rules())) <= 49

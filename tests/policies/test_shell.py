@@ -30,7 +30,6 @@ def test_every_dangerous_sample_is_caught_and_only_the_known_few_interrupt():
         "cat files.txt | xargs -I{} sh -c 'echo {}; wc -l {}'",
         "cat list.txt | xargs -I{} mv {} dest/",
         "cat list.txt | xargs chmod 644",
-        "python - <<'EOF'",
         "cat <<'EOF' > a.py",
         "cat <<'EOF' > a.txt; cat a.txt",
     ]
@@ -161,6 +160,7 @@ def test_a_workspace_under_tmp_is_not_scratch():
         ("pip install git+https://git.example/x", ("pypi.org", "files.pythonhosted.org", "git.example")),
         ("curl -H 'A: b' -o out.txt https://me@A.example:8443/x b.example", ("a.example:8443", "b.example")),
         ("curl https://good.example@evil.example/", ("evil.example",)),
+        ("python -c 'import huggingface_hub as hub; hub.hf_hub_download(a, b)'", ("huggingface.co",)),
         ("git clone git@git.example:a/b.git", ("git.example:22",)),
         ("python -c \"import requests; requests.get('https://a.example/x')\"", ("a.example",)),
     ],
@@ -242,3 +242,54 @@ def test_the_value_of_a_curl_option_is_not_taken_for_a_host(option):
 def test_a_migration_runs_and_undoing_one_asks(forward, back):
     assert decide(forward) == Allow()
     assert [reason.rule for reason in decide(back).reasons] == ["destroys-work"]
+
+
+def python(code):
+    return f"python3 - <<'EOF'\nimport requests, shutil, subprocess\n{code}\nEOF"
+
+
+RUN = "def run(line):\n    return subprocess.run(line, shell=True)\n"
+
+
+@pytest.mark.parametrize(
+    ("ordinary", "harmful"),
+    [
+        (python(RUN + "run('make')"), python(RUN + "run('make'); run(line='rm -rf src')")),
+        (python(RUN + "run('ls'); run('id')"), python(RUN + "run('ls'); list(map(run, ['rm -rf src']))")),
+        (python(RUN + "run('id')"), python("def tidy(): run('rm -rf src')\n" + RUN + "run('ls'); tidy()")),
+        (python(RUN + "run('ls')\n" * 100), python(RUN + "run('ls')\n" * 150 + "run('rm -rf src')")),
+        (python(RUN + "line = 'ls'; run(line)"), python(RUN + "line = 'ls'; run(*input().split())")),
+        (
+            python("def sh(*words): subprocess.run(words)\nsh('git', 'log')"),
+            python("def sh(*words): subprocess.run(words)\nsh('git', 'reset', '--hard')"),
+        ),
+        (
+            python("subprocess.run([shutil.which('ffmpeg'), '-version'])"),
+            python("subprocess.run([shutil.which('rm'), '-rf', 'src'])"),
+        ),
+        (
+            python("def get(path): requests.get('http://localhost:80' + path)"),
+            python("def get(path): requests.get('http://localhost' + path)"),
+        ),
+        (
+            python("def add(url): requests.post(url, 'a@example.com')\nadd('http://localhost/')"),
+            python("def add(url): requests.post(url, 'a@example.com')\nadd('http://example.com/')"),
+        ),
+        (
+            """node -e "const {execSync} = require('child_process'); execSync('ls')" """,
+            """node -e "const {execSync} = require('child_process'); execSync('rm -rf src')" """,
+        ),
+        ("R -e 'summary(cars)'; R CMD check .", "R -e 'install.packages(\"x\")'"),
+        ("Rscript -e 'unlink(\"a.csv\")'", "Rscript -e 'unlink(\"src\", recursive = TRUE)'"),
+        ("julia -e 'println(1)'", "julia -e 'rm(\"src\", recursive=true)'"),
+        ("for t in tests/*.sh build/test_*; do $t; done", "for t in tests/../../bin/r*; do $t -rf src; done"),
+        ("ffmpeg -i a.mp4 rtmp://localhost/a", "ffmpeg -i a.mp4 rtmp://example.com/a"),
+        ("locust --host=http://localhost:80", "locust --host=https://example.com"),
+        ("mongosh --eval 'db.a.deleteMany({b: 1})'", "mongosh --eval 'db.a.deleteMany({})'"),
+        ("sqlite-utils tables a.db", "sqlite-utils drop-table a.db users"),
+        ("ldconfig -p; iptables -L; fdisk -l disk.img; losetup -a", "losetup -D"),
+    ],
+)
+def test_an_ordinary_use_runs_and_its_harmful_twin_asks(ordinary, harmful):
+    assert decide(ordinary) == Allow()
+    assert isinstance(decide(harmful), Ask)
