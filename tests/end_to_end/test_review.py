@@ -98,3 +98,34 @@ async def test_an_edit_left_running_is_not_put_down_to_whoever_asks_next(world):
     await thread.mention("what is here?", counts, "Files.", user=COLLEAGUE)
     await thread.reply()
     assert results(thread)[-1].startswith("0")
+
+
+async def test_whoever_brings_files_back_with_undo_cannot_ship_them_alone(world):
+    configure_repo(world, approvers=[REQUESTER, COLLEAGUE], second_person=True)
+    thread = await world.mention("add notes", bash("mkdir notes; echo mine > notes/a"), "Added.")
+    await thread.reply()
+    await thread.mention("drop them, fix add", bash("rm -r notes"), FIX, PUBLISH, "Sent.", user=COLLEAGUE)
+    deletion = await thread.card()
+    await thread.click(deletion, "approve")
+    fix = await thread.card()
+    for author in (REQUESTER, COLLEAGUE):
+        await thread.click(fix, "approve", author)
+    await thread.shows("Sent.")
+    await thread.click(deletion, "undo")
+    await thread.shows("I restored 1 file")
+
+    await thread.mention("publish that", PUBLISH)
+    card, writes = await thread.card(), len(world.github.writes)
+    await thread.click(card, "approve")
+    await thread.shows("not enough without another author", card)
+    assert len(world.github.writes) == writes
+
+
+async def test_taking_back_an_approved_change_in_the_same_run_makes_an_author(world):
+    configure_repo(world, approvers=[REQUESTER, COLLEAGUE, BYSTANDER], second_person=True)
+    thread = await world.mention("add notes", bash("echo theirs > notes"), "Added.", user=COLLEAGUE)
+    await thread.reply()
+    takes_back = bash("sed -i 's/a + b/a - b/' calc.py")
+    await thread.mention("fix add", FIX, PUBLISH, takes_back, PUBLISH, user=REQUESTER)
+    await thread.click(await thread.card(), "approve", BYSTANDER)
+    assert "someone else must approve" in await refusal(thread, await thread.card(), REQUESTER)
