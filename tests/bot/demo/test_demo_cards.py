@@ -17,10 +17,11 @@ SIXTEEN_FILES = (
 async def test_a_false_claim_a_request_for_changes_a_question_and_a_large_card(tmp_path):
     async with demo(tmp_path) as page:
         waiting = page.locator(".message.waiting")
+        await page.set_viewport_size({"width": 1360, "height": 1190})
         await press(page, "Catch a false claim")
         await expect(waiting).to_contain_text("Checks passed on this commit")
         await expect(page.locator(".sayso_notice")).to_contain_text("failed on the proposed commit")
-        await page.screenshot(path=tmp_path / "proof.png")
+        await page.screenshot(path=tmp_path / "proof.png")  # docs/demo.png
         await waiting.get_by_role("button", name="Request changes").click()
         await page.get_by_label("What should change?").fill("Name the <threshold>")
         await page.screenshot(path=tmp_path / "form.png")
@@ -41,6 +42,8 @@ async def test_a_false_claim_a_request_for_changes_a_question_and_a_large_card(t
         await page.locator(".sayso_reply").get_by_role("button", name="Publish").click()
         await expect(waiting).to_contain_text("16 files")
         await on_a_phone(page, tmp_path / "sixteen.png")
+        await page.set_viewport_size({"width": 375, "height": 1130})
+        await waiting.screenshot(path=tmp_path / "sixteen-whole.png")
         await press(page, "Review diff")
         await expect(page.get_by_role("dialog")).to_contain_text("+FROM python")
         await page.screenshot(path=tmp_path / "diff.png")
