@@ -30,7 +30,7 @@ MAX_NAMED = 20
 class Proof:
     """What the host found when it ran the checks. The first line is the verdict."""
 
-    status: Literal["passed", "failed", "absent"]
+    status: Literal["passed", "doubtful", "failed", "absent"]
     lines: tuple[str, ...]
 
 

@@ -17,7 +17,7 @@ _STATES = {
     "unknown": "*outcome unknown*",
     "withheld": "not done",
 }
-_MARKS = {"passed": ":white_check_mark:", "failed": ":x:", "absent": ":warning:"}
+_MARKS = {"passed": ":white_check_mark:", "doubtful": ":warning:", "failed": ":x:", "absent": ":warning:"}
 _VERDICTS = {
     "approved": ":white_check_mark: *Approved*",
     "denied": ":no_entry_sign: *Denied*",

@@ -44,7 +44,7 @@ async def test_a_false_claim_goes_back_twice_and_then_the_card_and_the_pull_requ
 
 @pytest.mark.thorough
 async def test_a_pass_that_needs_an_ignored_file_a_patched_environment_or_older_code_is_a_failure(world):
-    configure_repo(world, checks=[TESTS], require_checks=True)
+    configure_repo(world, checks=[f"{TESTS}\necho the last line passes"], require_checks=True)
     uses_helper = "echo 'from helper import add' > calc.py"
     helper = "printf 'def add(a, b):\\n    return a + b\\n'"
     site = "$(python3 -m site --user-site)"
@@ -81,14 +81,14 @@ async def test_the_models_own_checks_are_named_as_such_and_a_pass_is_not_reused_
     )
     card = await thread.card()
     assert "cannot be one" in results(thread)[2]
-    assert card.content.startswith(":white_check_mark: *Checks passed on this commit*")
-    assert "The model chose these checks" in card.content
+    assert card.content.startswith(":white_check_mark: *Checks passed on this commit (the model chose them)*")
     assert "without the fix, they fail" in card.content
 
     weaker = call("publish", title="Fix add", checks=["true"])
     await thread.mention("change it", bash("echo 'add = None' >> calc.py"), PUBLISH, weaker)
     card = await thread.card()
     assert "checks failed on the commit" in results(thread)[-1]
+    assert card.content.startswith(":warning: *Checks passed only after the model dropped one that failed*")
     assert f"It dropped a check that had failed: {TESTS}" in card.content
 
 

@@ -170,7 +170,7 @@ class _Runner:
         try:
             async with active.interrupt.during(repeatable=True):
                 done = await sandbox.exec(
-                    f"exec 2>&1; set -o pipefail\n{command}", timeout=timeout, max_output=MAX_LOG
+                    f"exec 2>&1; set -eo pipefail\n{command}", timeout=timeout, max_output=MAX_LOG
                 )
             code, timed_out, output = done.exit_code, done.timed_out, done.stdout + done.stderr
         except SandboxLost:  # the code under test may have ended it, which must not count as "not run"

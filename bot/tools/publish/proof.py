@@ -62,12 +62,17 @@ class CheckReport:
         if not self.results:
             why = self.not_run or "This repository has none, and the model named none."
             return Proof("absent", ("No checks were run", why))
-        verdict = "Checks passed on this commit" if self.passed else "Checks failed on this commit"
         worst_first = sorted(self.results, key=lambda result: result.passed)
         lines = [f"{_one_line(result.command)}: {result.outcome}" for result in worst_first[:_NAMED]]
         if more := worst_first[_NAMED:]:
             lines.append(f"And {count(len(more), 'more check')} in the log.")
-        return Proof("passed" if self.passed else "failed", (verdict, *lines, *self._caveats()))
+        lines += self._caveats()
+        whose = " (the model chose them)" if self.by_model else ""
+        if self.failed:
+            return Proof("failed", (f"Checks failed on this commit{whose}", *lines))
+        if self.dropped:
+            return Proof("doubtful", ("Checks passed only after the model dropped one that failed", *lines))
+        return Proof("passed", (f"Checks passed on this commit{whose}", *lines))
 
     def for_pull_request(self, commit: str) -> str:
         """Markdown. It names the commit, so it stays true when the branch moves on."""
@@ -76,7 +81,9 @@ class CheckReport:
         lines = [f"    {_one_line(result.command, 300)}: {result.outcome}" for result in self.results]
         verdict = "passed" if self.passed else "failed"
         heading = f"**Checks {verdict}** on {commit[:10]}, run by Sayso in a fresh sandbox:"
-        return "\n\n".join(filter(None, [heading, "\n".join(lines), " ".join(self._caveats(quoting=False))]))
+        whose = ["The model chose these checks; the repository has none."] if self.by_model else []
+        caveats = " ".join([*whose, *self._caveats(quoting=False)])
+        return "\n\n".join(filter(None, [heading, "\n".join(lines), caveats]))
 
     def for_model(self) -> str:
         logs = (
@@ -86,7 +93,7 @@ class CheckReport:
         return without_tags("\n\n".join(logs))
 
     def _caveats(self, *, quoting: bool = True) -> list[str]:
-        lines = ["The model chose these checks; the repository has none."] if self.by_model else []
+        lines = []
         if self.dropped:
             which = f": {_one_line(self.dropped[0])}" if quoting else "."
             lines.append(f"It dropped a check that had failed{which}")
