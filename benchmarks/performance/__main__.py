@@ -15,6 +15,7 @@ from benchmarks.performance import (
     neighbours,
     soak,
     steps,
+    viewer,
     watching,
     workspace,
 )
@@ -35,6 +36,7 @@ TABLE = {
     "waiting": load.waiting_cards,
     "watching": watching.quiet_pull_requests,
     "verify": commands.verify,
+    "viewer": viewer.front_page,
     "start": commands.start,
     "healthy": commands.start_to_healthy,
 }
