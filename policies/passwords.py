@@ -15,8 +15,9 @@ _NAME = (
     r"[_ -]?key(?:-data)?)(?:[_-]?(?:\d{1,2}|base|b64|hash|prod\w{0,6}|live|staging|dev|old|new))?"
 )
 _QUOTED = (
-    r"(?:\\\"(?P<escaped>[^\"\n]{1,512}?)\\\"|\"(?P<double>(?:[^\"\\\n]|\\.){1,512}+)\""
-    r"|'(?P<single>(?:[^'\n]|''){1,512}+)'|`(?P<ticked>[^`\n]{1,512}+)`|[“‘](?P<curly>[^”’\n]{1,512}+)[”’])"
+    r"(?:\\\"(?P<escaped>[^\"\n]{1,512}?)\\\"|\"(?P<double>(?>(?:[^\"\\\n]|\\.){1,512}))\""
+    r"|'(?P<single>(?>(?:[^'\n]|''){1,512}))'|`(?P<ticked>[^`\n]{1,512}+)`"
+    r"|[“‘](?P<curly>[^”’\n]{1,512}+)[”’])"
 )
 _BARE = r"(?P<bare>[^\s\"'`]{1,512}+)"
 _VALUE = f"(?:{_QUOTED}|{_BARE})"
@@ -65,7 +66,7 @@ _OPTIONS = (
     ("curl", rf" (?:-[A-Za-z]{{0,4}}[uU] ?|--(?:proxy-)?user[ =]){_LOGIN}"),
     ("http |https ", rf" (?:-a |--auth[ =]){_LOGIN}"),
 )
-_ARGUMENTS = r"(?:'[^'\n]{0,512}+'|\"[^\"\n]{0,512}+\"|\\\r?\n|[^\n;|&]){0,2000}+"
+_ARGUMENTS = r"(?>(?:'[^'\n]{0,512}+'|\"[^\"\n]{0,512}+\"|\\\r?\n|[^\n;|&]){0,2000})"
 
 _NO_SECRET = re.compile(  # a reference to one, a placeholder, or a word about it
     r"\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d)$|\$[{(]|\{\{|#\{|%[s(]|<[\w -]*>?$|\{[\w.]*\}?$|%\w+%$"
