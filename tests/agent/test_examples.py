@@ -59,7 +59,8 @@ async def test_streaming(run):
 
 async def test_excel_report(run, tmp_path):
     def follow_the_skill(request):
-        snippet = re.search(r"```python\n(.*?)```", request.last.text, re.DOTALL)[1]
+        snippets = re.findall(r"```python\n(.*?)```", request.last.text, re.DOTALL)
+        [snippet] = [each for each in snippets if "recalculate.py" in each]
         return call("python", code=REPORT + snippet)
 
     printed = await run("excel_report.py", call("use_skill", name="xlsx"), follow_the_skill, echo)

@@ -18,7 +18,7 @@ from tests.github_ops.fixtures import FILES, REPO, app_for, private_key
 
 
 async def test_each_token_has_the_scope_that_its_receipt_states(github, repo, app):
-    github.app.permissions["workflows"] = "write"
+    github.app.permissions |= {"workflows": "write", "checks": "write"}
     await github.add_repository("acme/other")
     for operation in Operation:
         async with app.token(REPO, operation):
