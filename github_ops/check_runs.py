@@ -8,6 +8,14 @@ from typing import Any, Literal, Self
 from github_ops.api import Api, Bearer
 from github_ops.names import check_object_id
 
+CHECK_NAME = "Sayso"
+_VERDICT = f"{CHECK_NAME} proof"  # starts the names of the job and the status in examples/sayso-proof.yml
+
+
+def is_ci(name: str) -> bool:
+    """An attestation and the verdict on it test no code: neither is a pass, nor a failure to fix."""
+    return name != CHECK_NAME and not name.startswith(_VERDICT)
+
 
 @dataclass(frozen=True)
 class CheckReport:

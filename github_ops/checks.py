@@ -7,6 +7,7 @@ from typing import Any
 
 from github_ops import job_logs
 from github_ops.app import GitHubApp
+from github_ops.check_runs import is_ci
 from github_ops.errors import GitHubError, MissingPermission, NotFound
 from github_ops.names import check_object_id
 from github_ops.records import Checks, FailedCheck
@@ -22,7 +23,8 @@ _NOT_ACTIONS = "It is not a GitHub Actions job, or its log is gone."
 async def read_checks(app: GitHubApp, repo: str, commit: str) -> Checks:
     check_object_id(commit)
     token = await app.read_token(repo, Operation.READ_CHECKS)
-    runs = [run async for run in token.pages(f"/commits/{commit}/check-runs", "check_runs")]
+    listed = token.pages(f"/commits/{commit}/check-runs", "check_runs")
+    runs = [run async for run in listed if is_ci(run["name"])]
     done = [run for run in runs if run["status"] == "completed"]
     failed = [run for run in done if run["conclusion"] not in PASSING]
     failed.sort(key=lambda run: run["conclusion"] == "cancelled")  # usually the effect of another failure
@@ -39,7 +41,8 @@ async def _statuses(app: GitHubApp, repo: str, commit: str) -> Checks:
     try:
         token = await app.read_token(repo, Operation.READ_STATUSES)
         # The combined status holds only the latest report of each context.
-        latest = [status async for status in token.pages(f"/commits/{commit}/status", "statuses")]
+        listed = token.pages(f"/commits/{commit}/status", "statuses")
+        latest = [status async for status in listed if is_ci(status["context"])]
     except MissingPermission as error:
         unread = f"Commit statuses, by which Jenkins and other outside CI report, could not be read. {error}"
         return Checks((), (), (), unread)

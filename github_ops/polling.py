@@ -10,6 +10,7 @@ from urllib.parse import quote
 from cachetools import TTLCache
 
 from github_ops.app import GitHubApp
+from github_ops.check_runs import is_ci
 from github_ops.checks import PASSING
 from github_ops.errors import MissingPermission
 from github_ops.names import check_branch, check_object_id
@@ -96,6 +97,7 @@ class Polls:
             found += await self._list(repo, Operation.READ_STATUSES, f"{root}/status?", _status, "statuses")
         except MissingPermission:
             unread = "commit statuses"
+        found = [each for each in found if is_ci(each.name)]
         # A job that waits for another has no check run yet, but its workflow run is unfinished.
         is_unfinished = any(
             not state.endswith("completed")

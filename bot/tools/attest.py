@@ -14,14 +14,7 @@ from bot.gate.journal import by_policy, new_permit
 from bot.gate.mutation import Evidence, GitHubMutation
 from bot.receipts import Ledger, Receipt
 from bot.receipts.attestations.signing import report
-from bot.receipts.attestations.statement import (
-    CHECK_NAME,
-    ChainHead,
-    CheckResult,
-    Person,
-    Predicate,
-    Statement,
-)
+from bot.receipts.attestations.statement import ChainHead, CheckResult, Person, Predicate, Statement
 from bot.receipts.attestations.trust import Altered, Signed
 from bot.receipts.github_record import Period, Write
 from bot.receipts.query import chain_head, handovers
@@ -30,7 +23,7 @@ from bot.store.tables import Permit, Run
 from bot.store.threads import Claim
 from bot.tools.active import ActiveRun
 from github_ops import GitHubApp, Operation, Refused, Token, writes
-from github_ops.check_runs import CheckReport, CheckRun, check_runs
+from github_ops.check_runs import CHECK_NAME, CheckReport, CheckRun, check_runs
 from policies.actions import Attestation, Push
 
 CALL = "attest:"  # then the push's receipt. Each attempt is a permit, numbered by its position

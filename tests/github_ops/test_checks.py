@@ -2,6 +2,7 @@ import pytest
 
 from github_ops import Reads
 from github_ops.job_logs import LOG_TAIL, excerpt
+from github_ops.polling import Polls
 from tests.github_ops.fixtures import REPO
 
 STAMP = "2026-01-01T00:00:00.0000000Z "
@@ -26,6 +27,17 @@ async def test_commit_statuses_count_beside_check_runs(repo, app):
         ("deploy", "", ""),
     ]
     assert (checks.passed, checks.running, checks.unread) == (("lint", "coverage"), ("preview",), None)
+
+
+async def test_an_attestation_and_its_verdict_are_no_ci_results(repo, app):
+    await repo.add_check("main", "Sayso", "neutral")
+    await repo.add_check("main", "Sayso proof job", "success")
+    await repo.add_status("main", "Sayso proof", "failure")
+    await repo.add_check("main", "Sayso lint", "success")
+    checks = await Reads(app).ci_logs(REPO, await repo.head())
+    polled, _ = await Polls(app).checks(REPO, await repo.head())
+    assert (checks.passed, checks.failed) == (("Sayso lint",), ())
+    assert [each.name for each in polled] == ["Sayso lint"]
 
 
 async def test_an_app_that_may_not_read_statuses_says_so(github, repo, app):

@@ -5,7 +5,6 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-CHECK_NAME = "Sayso"
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 
 

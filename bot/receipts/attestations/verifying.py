@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from bot.errors import SaysoError
-from bot.receipts.attestations.statement import CHECK_NAME, Predicate
+from bot.receipts.attestations.statement import Predicate
 from bot.receipts.attestations.trust import Altered, Signed, trusted_among
 from bot.receipts.format import fingerprint
-from github_ops.check_runs import CheckRun
+from github_ops.check_runs import CHECK_NAME, CheckRun
 from github_ops.pull_history import PullCommit, PullHistory, PullReader
 
 _TRAILERS = re.compile(r"^Requested-by: .*\r?\nSlack-Thread: ", re.M)
@@ -110,10 +110,17 @@ async def _proofs(
 async def _require_review(
     reader: PullReader, pull: PullHistory, proofs: Collection[Predicate], verdict: Verdict
 ) -> None:
+    people = [person for facts in proofs for person in (facts.requester, *facts.authors)]
+    linked = {person.slack for person in people if person.github}
+    if unknown := sorted({person.name for person in people if person.slack not in linked}):
+        verdict.problems.append(
+            f"{pull.head} lacks a second review: no statement has the GitHub login of {', '.join(unknown)}, "
+            "so any approval could be an author's. They can mention Sayso with `link`; then push again from "
+            "the thread."
+        )
+        return
     authors = {pull.author, *(name for commit in pull.commits for name in commit.signatories)}
-    authors |= {
-        (person.github or "").lower() for facts in proofs for person in (facts.requester, *facts.authors)
-    }
+    authors |= {person.github.lower() for person in people if person.github}
     why_not = []
     for login, commit in (await reader.approvals(pull.number)).items():
         if login in authors:

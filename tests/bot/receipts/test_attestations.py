@@ -177,6 +177,17 @@ async def test_only_a_current_approval_by_a_writer_who_is_no_author_is_a_second_
         assert (await pull.verify("--second-review")).exit_code == code
 
 
+async def test_no_review_counts_while_an_authors_login_is_unknown(pull):
+    unlinked = [person("ada"), person("dan") | {"github": None}]
+    await pull.attach(head := await pull.push(), signed(head, authors=unlinked).text)
+    pull.repo.review(1, author="dan", state="APPROVED")
+    result = await pull.verify("--second-review")
+    assert (result.exit_code, "GitHub login of dan" in result.stderr) == (1, True)
+    await pull.attach(head := await pull.push(), signed(head).text)
+    pull.repo.review(1, author="ben", state="APPROVED")
+    assert (await pull.verify("--second-review")).exit_code == 0
+
+
 async def test_bad_usage_names_its_fix(pull):
     for options, environment, fix in (
         ((), {"GITHUB_TOKEN": ""}, "GITHUB_TOKEN is not set"),
