@@ -51,7 +51,9 @@ async def examine(*, run_setup: bool = True) -> AsyncIterator[Check]:
         if checks[0].status == "ok":
             checks += await _guarded("github installations", github.check_installations(settings, policy))
             checks += [
-                await github.check_repository(settings, repo, policy.repo(repo).branch_prefix)
+                await github.check_repository(
+                    settings, repo, policy.repo(repo).branch_prefix, attest=policy.attests(repo)
+                )
                 for repo in _repositories(policy)
             ]
         return checks

@@ -16,7 +16,7 @@ from github_ops.names import BRANCH_PREFIX
 from github_ops.onboarding import DeviceFlow
 from github_ops.reads import Reads
 from github_ops.rules import IntendedPush, obstacles
-from github_ops.tokens import OPTIONAL
+from github_ops.tokens import OPTIONAL, Operation, lacking
 
 MAX_CLOCK_SKEW = 30  # GitHub refuses the App's signature from about 60
 _GRANT = "Grant that under Permissions in the App's settings; each account must then accept the change."
@@ -73,13 +73,20 @@ async def _linking(app: GitHubApp, policy: Policy) -> list[Check]:
     return [] if policy.users else [Check(name, "ok", f"{me.who_can_link} List others under [users].")]
 
 
-async def check_repository(settings: Settings, repo: str, prefix: str = BRANCH_PREFIX) -> Check:
+async def check_repository(
+    settings: Settings, repo: str, prefix: str = BRANCH_PREFIX, *, attest: bool = False
+) -> Check:
     name, signed = f"repository {repo}", bool(settings.commit_signing_key)
     try:
         async with aclosing(settings.github_app()) as app:
             reads = Reads(app)
-            if missing := permissions.missing((await app.installation(repo)).permissions):
+            granted = (await app.installation(repo)).permissions
+            if missing := permissions.missing(granted):
                 return Check(name, "failed", f"The App's installation lacks {missing}.", _GRANT)
+            if attest and lacking(granted, Operation.ATTEST):
+                return Check(
+                    name, "failed", "`attest` is on, but the installation lacks checks: write.", _GRANT
+                )
             found = await reads.repository(repo)
             app.renamed = {repo.lower(): found.name}
             if await reads.branch_head(repo, found.default_branch) is None:

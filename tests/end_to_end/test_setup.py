@@ -196,11 +196,13 @@ async def test_doctor_names_each_missing_grant_and_broken_repository(world):
     (await world.add_repository("acme/archived")).archived = True
     (await world.add_repository("acme/signed")).add_ruleset("*", "required_signatures")
     await world.add_repository("acme/tool")
+    await world.add_repository("acme/attested")
     unlisted = world.slack.url
     fetch = f"no_proxy= NO_PROXY= python3 -c 'import urllib.request as u; u.urlopen(\"{unlisted}\")'"
     repos = {name: {} for name in ("acme/absent", "acme/empty", "acme/archived", "acme/signed")}
     repos[REPO] = {"setup": fetch, "approvers": [GUEST, "S0NONE"]}
     repos["acme/tool"] = {"setup": "no-such-tool", "second_person": True}
+    repos["acme/attested"] = {"attest": True}
     world.configure({"users": None, "channels": {"C0AWAY": {"repo": REPO}}, "repos": repos})
     world.home.mkdir()
     (world.home / "sayso.db").write_text("not a database, but long enough to have a header" * 9)
@@ -217,6 +219,7 @@ async def test_doctor_names_each_missing_grant_and_broken_repository(world):
         "repository acme/empty": "first commit",
         "repository acme/archived": "archived",
         "repository acme/signed": "SAYSO_COMMIT_SIGNING_KEY",
+        "repository acme/attested": "checks: write",
         "model": "did not call the tool",
         "database": "not a database",
         f"setup {REPO}": f"could not reach {unlisted.removeprefix('http://')}",
