@@ -21,6 +21,7 @@ _RESULTS = {
     "superseded": "Not done: the card was withdrawn",
 }
 _SPELLINGS = {"sha": "SHA", "sha256": "SHA-256", "github": "GitHub", "mcp": "MCP", "pr": "PR"}
+_PHRASES = ("rules", "grants")  # other lists stay JSON, where the bounds of each item matter
 _PARTS = {"approve_commit": "the commit", "approve_push": "the commit and the push"}
 
 
@@ -79,6 +80,8 @@ def _text(key: str, value: Any) -> str:
             return f"{datetime.fromtimestamp(value, UTC):%Y-%m-%d %H:%M} UTC"
         if type(value) is int and key.endswith("_seconds"):
             return str(timedelta(seconds=value)).removesuffix(", 0:00:00")
+    if key in _PHRASES and isinstance(value, list):
+        return ", ".join(map(str, value)) or "none"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
