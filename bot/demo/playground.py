@@ -36,6 +36,7 @@ class Playground:
         if not shutil.which("git"):
             raise ConfigError("git is not on the PATH. Install it, then run the demo again.")
         repo = await _copy(github, source) if source else await github.add_repository("acme/shop", PROJECT)
+        github.app.permissions["checks"] = "write"
         for person in PEOPLE:
             slack.add_user(person.id, person.name)
             repo.set_access(person.login, person.role)
@@ -50,7 +51,8 @@ class Playground:
         return (
             '[policy]\nstanding_preferences = true\n[agent]\nskills = ["xlsx"]\n'
             f'[users]\n{users}[channels.{CHANNEL}]\nrepo = "{self.repo.name}"\n'
-            f'[repos."{self.repo.name}"]\nwatch = true\n[limits]\nwatch_interval = "1s"\n'
+            f'[repos."{self.repo.name}"]\nwatch = true\nattest = true\n'
+            '[limits]\nwatch_interval = "1s"\n'
             f'[triggers.alerts]\nfrom_bot = "B{MONITOR[1:]}"\nchannel = "{CHANNEL}"\nowner = "{ADA.id}"\n'
             f'prompt = "{story_tasks.ALERT}"\nmax_per_hour = 1000\n'
         )

@@ -14,6 +14,7 @@ REQUEST = re.compile(r"<request\b[^>]*>(.*?)</request>", re.S)
 UPLOAD = re.compile(r"^- (/.*/uploads/.*) \([\d,]+ bytes", re.M)
 RUN_ENDED = re.compile(r"<notice>[^<]*Take its task up again")
 REVIEW = "The next request is a review of your publish card"
+CARRY_ON = re.compile(r"(?:please )?(?:carry on|continue|go on|go ahead|resume|try again)(?: please)?")
 PAUSE = 0.25  # seconds a step, so that people can follow
 
 SCRIPTED = (
@@ -49,7 +50,7 @@ class _Run:
 
 async def answer(request: ModelRequest) -> Reply | str:
     """Replays the conversation to find the next step. It keeps no state."""
-    run, files, title, is_review = _Run(), list[str](), "", False
+    run, files, title, is_review, last = _Run(), list[str](), "", False, ""
     for seen in request.messages if request.tools else ():
         if (seen.role == "assistant" and not seen.calls) or (
             seen.role == "user" and RUN_ENDED.search(seen.text)
@@ -65,7 +66,10 @@ async def answer(request: ModelRequest) -> Reply | str:
             if REVIEW in seen.text:
                 run, is_review = _Run(), True
             for text in REQUEST.findall(seen.text):
-                asked = Asked(text.strip(), tuple(files))
+                asked = Asked(
+                    last if last and CARRY_ON.fullmatch(_words(text)) else text.strip(), tuple(files)
+                )
+                last = last if is_review else asked.text
                 run.add(tasks.note_review(asked, title or "Review") if is_review else _task_for(asked))
                 is_review = False
     await asyncio.sleep(PAUSE)

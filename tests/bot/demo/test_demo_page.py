@@ -110,13 +110,14 @@ async def test_a_suggested_task_ends_in_a_pull_request_after_one_click(tmp_path)
         await decide(page, "primary")
         await expect(reply(page)).to_contain_text("The tests pass")
         await expect(page.locator("#pull .added")).to_contain_text("cents * (100 - percent) // 100")
-        await expect(page.locator(".ledger dd")).to_have_text(["2", "2", "0"])
+        await expect(page.locator(".ledger dd")).to_have_text(["3", "3", "0"])
+        await expect(page.locator(".proof")).to_contain_text("Approved by @ada, who also asked for it")
         await expect(page.locator(".sayso_card")).to_have_count(1)
         await page.screenshot(path=tmp_path / "pull.png")
         await on_a_phone(page, tmp_path / "phone-record.png")
 
         await page.locator(".tabs").get_by_role("button", name="Receipts").click()
-        await expect(page.locator(".receipts .succeeded")).to_have_count(3)
+        await expect(page.locator(".receipts .succeeded")).to_have_count(4)
         await page.screenshot(path=tmp_path / "receipts.png")
         async with page.expect_popup() as popup:
             await page.get_by_role("link", name="Open a pull request into main").click()
@@ -268,6 +269,12 @@ async def test_the_page_keeps_track_of_what_waits_and_who_you_are_until_you_star
         await expect(page.locator(".threads")).to_have_count(0)
         await write(page, "run: echo $((2 + 3))th")
         await expect(reply(page)).to_contain_text("5th")
+        await press(page, "Fix a bug")
+        await expect(page.locator(".message.waiting")).to_be_visible()
+        await press(page, "Stop")
+        await expect(page.locator("#messages")).to_contain_text("Mention me to carry on")
+        await write(page, "Carry on!")
+        await expect(page.locator(".message.waiting")).to_contain_text("Take discounts as a percentage")
 
 
 @pytest.mark.thorough
