@@ -68,7 +68,15 @@ async def revert(host: Host, state: Checkpoint, old: str | None, new: str) -> Ch
     if await host.staging.missing([new]) or not await history.is_ancestor(new, lineage.head):
         raise CheckoutError(f"{new[:10]} is no longer on `{lineage.branch}`, so there is nothing to revert.")
     base_then = await history.fork_point(lineage.base_commit, [new]) or lineage.base_commit
-    before = await published_tree(host, replace(lineage, base_commit=base_then), old)
+    before = await host.staging.tree_of(old or base_then)
+    if old and not await history.is_ancestor(base_then, old):
+        with_base = await history.merge(before, [old], base_then)
+        if with_base.conflicts:
+            raise CheckoutError(
+                f"{new[:10]} resolved a conflict with `{lineage.base}` in {listed(with_base.conflicts)}, and "
+                "reverting it would bring that back. Mention me with what to change instead."
+            )
+        before = with_base.tree
     merged = await history.carry(await host.staging.tree_of(new), before, lineage.tree)
     if merged.conflicts:
         raise CheckoutError(

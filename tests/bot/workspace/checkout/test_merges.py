@@ -33,6 +33,16 @@ async def test_a_push_while_the_card_waits_survives_beside_ours(github, repo, th
 
 
 @pytest.mark.thorough
+async def test_a_push_that_resolved_a_conflict_is_not_reverted_into_markers(repo, thread):
+    first = await thread.publish("echo ours >app.py")
+    await repo.commit({"app.py": "theirs\n"})
+    await thread.sync()
+    resolved = await thread.publish("echo both >app.py")
+    with pytest.raises(CheckoutError, match="resolved a conflict with `main` in .*app.py"):
+        await thread.checkout.revert(thread.state, first.plan.new, resolved.plan.new)
+
+
+@pytest.mark.thorough
 async def test_an_approved_commit_and_a_persons_commit_are_merged(repo, thread):
     await thread.publish("touch first")
     approved = await thread.propose("echo ours >ours")
