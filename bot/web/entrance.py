@@ -1,5 +1,6 @@
 """Entering the viewer: a link's pass becomes a cookie, which every page then checks."""
 
+import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from bot.receipts.passes import Pass, read_pass
 from bot.web.access import Access, Visitor
 from bot.web.pages import Pages
 
-_COOKIE = "sayso_receipts"
+_COOKIE, _VISIT_COOKIE = "sayso_receipts", "sayso_visit"
 
 Page = Callable[[web.Request, Visitor], Awaitable[web.StreamResponse]]
 
@@ -38,11 +39,7 @@ class Entrance:
         else:
             thread = request.query.get("thread")
             response = self._redirect(f"./?{urlencode({'thread': thread})}" if thread else "./")
-        age = entry.expires_at - int(time.time())
-        # With no path, the cookie belongs to the folder that the browser sees, whatever a proxy puts first.
-        response.set_cookie(
-            _COOKIE, token, max_age=age, path="", httponly=True, samesite="Lax", secure=self.https or None
-        )
+        self._set_cookie(response, _COOKIE, token, entry.expires_at - int(time.time()))
         return response
 
     def guarded(self, page: Page) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
@@ -54,9 +51,13 @@ class Entrance:
                     404, "Nothing to show", "That is not the id of a receipt or a run."
                 )
             try:
-                return await page(request, await self.access.visitor(entry.user))
+                response = await page(request, await self.access.visitor(entry.user))
             except SaysoError as error:
                 return await self.pages.notice(500, "The receipts cannot be shown", str(error))
+            # Despite no-store, Chrome's Back restores a page from memory unless a cookie has changed.
+            # Its form would then hold the next page's filter.
+            self._set_cookie(response, _VISIT_COOKIE, secrets.token_hex(4))
+            return response
 
         return handle
 
@@ -69,6 +70,14 @@ class Entrance:
             return await self.pages.notice(503, "The viewer is not available", advice)
         advice = "A link lasts an hour. For a new one, mention the bot in Slack with the word “receipts”."
         return read_pass(self.ledger, token) or await self.pages.notice(403, "You need a new link", advice)
+
+    def _set_cookie(
+        self, response: web.StreamResponse, name: str, value: str, age: int | None = None
+    ) -> None:
+        # With no path, the cookie belongs to the folder that the browser sees, whatever a proxy puts first.
+        response.set_cookie(
+            name, value, max_age=age, path="", httponly=True, samesite="Lax", secure=self.https or None
+        )
 
     def _redirect(self, location: str) -> web.Response:
         return web.Response(status=303, headers=self.pages.headers | {"Location": location})

@@ -66,7 +66,10 @@ async def page():
     if program is None:
         pytest.skip("Chromium is not on PATH")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program)
+        browser = await playwright.chromium.launch(
+            executable_path=program,
+            ignore_default_args=["--disable-back-forward-cache"],  # people's browsers have it on
+        )
         page = await browser.new_page(viewport={"width": 1200, "height": 800})
         page.logged = []
         page.on("console", lambda message: page.logged.append(message.text))

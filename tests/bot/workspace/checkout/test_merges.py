@@ -38,7 +38,7 @@ async def test_a_push_that_resolved_a_conflict_is_not_reverted_into_markers(repo
     await repo.commit({"app.py": "theirs\n"})
     await thread.sync()
     resolved = await thread.publish("echo both >app.py")
-    with pytest.raises(CheckoutError, match="resolved a conflict with `main` in .*app.py"):
+    with pytest.raises(CheckoutError, match=r"resolved a conflict with `main` in .*app\.py"):
         await thread.checkout.revert(thread.state, first.plan.new, resolved.plan.new)
 
 
