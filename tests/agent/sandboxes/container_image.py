@@ -25,6 +25,7 @@ def container_image():
         assert not os.environ.get("TEST_REQUIRE_PODMAN"), "Podman is not on PATH, and this run must test it."
         pytest.skip("Podman is not installed")
     programs = [Path(path) for name in PROGRAMS.split() if (path := shutil.which(name, path=SYSTEM))]
+    programs.append(Path(_output(shutil.which("git", path=SYSTEM), "--exec-path").strip(), "git-remote-http"))
     stamp = repr([(str(path), path.stat().st_mtime) for path in programs]) + Path(__file__).read_text()
     name = f"localhost/sayso-test:{hashlib.sha256(stamp.encode()).hexdigest()[:12]}"
     with Path(tempfile.gettempdir(), "sayso-test-image.lock").open("w") as lock:
