@@ -22,6 +22,7 @@ FINISH_REASON = re.compile(
     rb'"(?:finish_reason|native_finish_reason|finishReason|stop_reason|stopReason|done_reason)": ?"([\w :]+)"'
 )
 REFUSAL = re.compile(rb'"refusal": ?"[^"]')
+BLOCKED_PROMPT = re.compile(rb'"promptFeedback": ?\{\s*"blockReason"')  # Gemini then sends no reply to finish
 _EXPECTED: ContextVar["RawResponse"] = ContextVar("expected_response")
 
 
@@ -70,7 +71,9 @@ class RawResponse:
 
     @property
     def finish_reason(self) -> str:
-        return b"".join(FINISH_REASON.findall(self.tail)[-1:]).decode()
+        if reasons := FINISH_REASON.findall(self.tail):
+            return str(reasons[-1].decode())
+        return "refusal" if BLOCKED_PROMPT.search(self.tail) else ""
 
     @property
     def has_refusal(self) -> bool:

@@ -1,6 +1,7 @@
 """One request to any provider, through `litellm.acompletion`."""
 
 import json
+import re
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,7 @@ from agent.errors import ModelRejected
 from agent.models.catalog import Profile
 from agent.models.connection import Connection
 from agent.models.failures import Failure
-from agent.models.prompt import Prompt
+from agent.models.prompt import TRANSLATED, Prompt
 from agent.models.provider_state import Json
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ CLAUDE_OUTPUT_TOKENS = 32_000  # where litellm would leave it at 4,096, which on
 TAKES_HTTP_HANDLER = (
     *("anthropic", "azure_ai", "bedrock", "deepseek", "fireworks_ai", "gemini", "groq", "hosted_vllm"),
     *("mistral", "ollama_chat", "openrouter", "together_ai", "vercel_ai_gateway", "vertex_ai", "xai"),
+)
+NO_CONNECTION = re.compile(
+    r"(Exception|Error) - (Cannot connect to host|Connection error|All connection attempts)"
 )
 
 
@@ -84,7 +88,7 @@ class Transport:
             yield whole
         elif raw.status and not (received or raw.finish_reason or raw.ended_cleanly):
             raise Failure("the reply broke off")  # litellm makes up a normal ending
-        refused = self.profile.provider in ("openai", "azure", "openrouter") and raw.has_refusal
+        refused = self.profile.provider not in TRANSLATED and raw.has_refusal
         reasons = filter(None, [received, raw.finish_reason, "refusal" * refused])
         yield Ending(tuple(reasons), raw.cost, raw.reasoning_field)
 
@@ -170,7 +174,8 @@ class Transport:
             )
         if isinstance(error, litellm.Timeout) or "Timeout" in type(error).__name__:
             return Failure(f"nothing arrived for {self.connection.timeout:g} s")
-        if raw.status or isinstance(error, litellm.APIConnectionError):  # litellm makes up a status for these
+        unreachable = isinstance(error, litellm.APIConnectionError) or NO_CONNECTION.search(detail)
+        if raw.status or unreachable:  # litellm makes up a status for these
             return Failure(detail, raw.error_code, too_long=too_long)
         if isinstance(body := getattr(error, "body", None), dict) and "message" in body:
             detail = json.dumps(body, ensure_ascii=False, default=str)  # the message alone lacks the code

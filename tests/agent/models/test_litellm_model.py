@@ -2,6 +2,7 @@ import asyncio
 import gc
 import json
 import re
+import socket
 import time
 import traceback
 
@@ -244,15 +245,39 @@ async def test_cancelling_hangs_up_on_the_provider():
         await asyncio.wait_for(hung_up.wait(), 20)
 
 
-async def reply_from(body, content_type):
+async def reply_from(body, content_type, name="openai/local"):
     async def answer(request):
         return web.Response(text=body, content_type=content_type)
 
     app = web.Application()
-    app.router.add_post("/chat/completions", answer)
+    app.router.add_post("/{path:.*}", answer)
     async with TestServer(app) as server:
-        model = LiteLLMModel("openai/local", api_base=str(server.make_url("/")), api_key="k", max_retries=0)
+        model = LiteLLMModel(name, api_base=str(server.make_url("/")), api_key="k", max_retries=0)
         return await model.reply(HELLO, tools=TOOLS)
+
+
+DECLINED = {"choices": [{"index": 0, "delta": {"refusal": "I cannot."}, "finish_reason": "stop"}]}
+
+
+@pytest.mark.parametrize(
+    ("name", "event"),
+    [
+        ("gemini/gemini-3.8-flash", {"promptFeedback": {"blockReason": "OTHER"}}),
+        *((f"{provider}/local", DECLINED) for provider in ("openai", "hosted_vllm", "litellm_proxy")),
+    ],
+)
+async def test_a_refusal_that_no_finish_reason_names_is_still_one(name, event):
+    assert (await reply_from(f"data: {json.dumps(event)}\n\n", "text/event-stream", name)).refused
+
+
+@every_route
+async def test_a_refused_connection_is_not_given_a_made_up_status(route):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        down = ModelStandin(in_order())
+        down.url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+        with pytest.raises(ModelUnavailable, match="Check the API base URL and the network"):
+            await model_at(down, route, max_retries=0).reply(HELLO)
 
 
 async def test_loose_servers_are_understood():
