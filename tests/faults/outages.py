@@ -26,6 +26,7 @@ async def outage(campaign, service, seconds):
     approved.approving = True
     await jobs.start()
     await stopped.click(stopped.posts("progress")[0], "stop")
+    await campaign.until(lambda: down.struck)
     await asyncio.sleep(seconds)
     down.release()
 

@@ -16,7 +16,7 @@ SUGGESTION = "Multiply first.\n```suggestion\n    return cents + cents * percent
 
 async def open_from_a_fork(playground: Playground) -> str:
     pull = await playground.repo.add_pull(
-        {PATH: CODE}, branch="tax", title="Add sales tax", author=CLEO.login, fork=True
+        {PATH: CODE}, branch="tax", title="Add sales tax", body="Rounds down.", author=CLEO.login, fork=True
     )
     return pull.url
 
