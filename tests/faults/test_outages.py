@@ -122,3 +122,20 @@ async def test_sixty_mentions_at_once_are_all_answered_within_slacks_rate_limits
         await thread.shows("Finished after")
     assert world.slack.server.rate_limited and all(len(thread.replies) == 1 for thread in threads)
     assert sum(each.route in LOOK_UPS for each in world.faults.calls) <= 10
+
+
+@pytest.mark.slow  # Slack allows 50 look-ups of channels in a minute
+@pytest.mark.timeout(900)
+async def test_sixty_people_in_sixty_channels_are_all_answered_though_no_look_up_is_shared(world):
+    world.slack.server.rate_limits, world.timeout = True, 600
+
+    async def ask(n):
+        user, channel = (
+            world.slack.add_user(f"U0ASKS{n}", f"p{n}"),
+            world.slack.add_channel(f"C0ASKS{n}", f"c{n}"),
+        )
+        thread = await world.mention(f"question {n}", f"Answer {n}.", user=user.id, channel=channel.id)
+        assert f"Answer {n}." in (await thread.reply()).content
+
+    await asyncio.gather(*map(ask, range(60)))
+    assert "conversations.info failed (ratelimited)" in world.log
