@@ -30,6 +30,7 @@ def opened_by_the_specification(check, pem):
 async def verify(world, pem, *options):
     (file := world.folder / "key.pem").write_text(pem)
     token = world.github.app.mint([REPO], dict.fromkeys(("contents", "pull_requests", "checks"), "read"))
+    world.github.delays.token_calls = 0  # a workflow's token is no longer new once Sayso is installed
     arguments = ("--repo", REPO, "--pull", "1", "--key", str(file), *options)
     done = await world.sayso("attest", "verify", *arguments, env={"GITHUB_TOKEN": token.value})
     token.revoked = True
