@@ -50,6 +50,6 @@ async def test_the_relay(make_world):
 async def test_a_repositorys_own_image_is_used(world):
     configure_repo(world, image=container_image())
     world.configure({"sandbox": {"image": "not an image"}})
-    thread = await world.mention("where am I", bash("ls /run/.containerenv"), "In a container.")
+    thread = await world.mention("where am I", bash("echo $container"), "In a container.")
     assert "In a container." in (await thread.reply()).content
-    assert results(thread) == ["/run/.containerenv"]
+    assert results(thread) == ["podman"]
