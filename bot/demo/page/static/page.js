@@ -10,6 +10,7 @@ let version = "";
 let latestRefresh = 0;
 let problemTimer;
 let cardWatcher;
+let sending = Promise.resolve();
 
 function address(path, extra = {}) {
   const url = new URL(path, location.origin);
@@ -166,16 +167,19 @@ composer.elements.text.addEventListener("keydown", (event) => {
   composer.requestSubmit();
 });
 
+// Messages go out in order, so one that is written while another is on its way joins that one's thread.
 composer.addEventListener("submit", (event) => {
   event.preventDefault();
-  once(composer, async () => {
-    const { text, files } = composer.elements;
-    const sent = text.value;
-    if (!(await post("/send", new FormData(composer)))) return;
-    if (text.value.startsWith(sent)) text.value = text.value.slice(sent.length);
-    files.value = "";
-    listFiles();
-  });
+  const { text, files } = composer.elements;
+  const [message, written] = [new FormData(composer), text.value];
+  if (!written.trim() && !files.files.length) return text.focus();
+  text.value = files.value = "";
+  listFiles();
+  sending = sending
+    .then(async () => {
+      if (!(await post("/send", message))) text.value = [written, text.value].filter(Boolean).join("\n");
+    })
+    .catch(reportError);
 });
 
 narrow.addEventListener("change", () => showPanel(document.body.dataset.view));
