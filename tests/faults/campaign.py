@@ -24,8 +24,6 @@ BAD_ANSWERS = {
 
 @asynccontextmanager
 async def campaign(forks, seed=1, config="", sort=Job, **options):
-    # A boundary is the nth call with a label, so a call refused as too early would take a write's place.
-    options.setdefault("awkward", False)
     tracing = Tracing()
     tracing.world = world = World(
         forks,

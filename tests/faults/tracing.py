@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 
@@ -36,6 +37,11 @@ class Boundary:
         return f"{'after' if self.after else 'before'} {self.label} #{self.nth}"
 
 
+@dataclass
+class TooEarly(Exception):
+    response: web.StreamResponse
+
+
 class Tracing(Faults):
     """The fault injector, whose `calls` and `when` filters get `Step`s. Set `world` before the first call."""
 
@@ -64,7 +70,24 @@ class Tracing(Faults):
         self._counts[job, label] += 1
         self.traced += bool(job)
         step = Step(call.service, call.route, call.arguments, job, label, self._counts[job, label], request)
-        return await super().serve(request, step, effect, refusal)
+        strikes_left = {fault: fault.times for fault in self.planted if fault.after}
+        checked = partial(self._unless_too_early, effect, strikes_left)
+        try:
+            return await super().serve(request, step, checked, refusal)
+        except TooEarly as refused:
+            self._counts[job, label] -= 1
+            self.calls[:] = [each for each in self.calls if each is not step]
+            return refused.response
+
+    async def _unless_too_early(self, effect, strikes_left):
+        """A pull request refused because its branch is late is no step, and a fault waits for its repeat."""
+        claimed = [fault for fault, times in strikes_left.items() if fault.times != times]
+        response = await effect()
+        if response.status != 422 or "already exists" in response.text:
+            return response
+        for fault in claimed:
+            fault.times += 1
+        raise TooEarly(response)
 
     async def _subject(self, request, call):
         if call.service == "model":
