@@ -15,7 +15,7 @@ from bot.store import blobs
 from bot.tools.active import ActiveRun
 from bot.tools.call import NEEDS, Call
 from bot.tools.publish.proof import CheckReport, CheckResult
-from bot.workspace.checkout import Checkpoint, Proposal, Unpublishable
+from bot.workspace.checkout import Checkpoint, ProposedCommit, Unpublishable
 from bot.workspace.fresh import fresh_sandbox
 from policies import Allow, decide_command
 from policies.file_kinds import file_kind
@@ -54,7 +54,7 @@ async def choose(active: ActiveRun, commands: Sequence[str]) -> None:
         await blobs.put(change.session, change.thread.id, _CHOSEN, json.dumps(commands).encode())
 
 
-async def run_checks(active: ActiveRun, proposal: Proposal) -> CheckReport:
+async def run_checks(active: ActiveRun, proposal: ProposedCommit) -> CheckReport:
     recipe = await active.workspace.environment.recipe()
     commands = recipe.checks or tuple(json.loads(await _stored(active, _CHOSEN) or "[]"))
     if not commands:
@@ -104,7 +104,7 @@ def require_pass(active: ActiveRun, report: CheckReport) -> None:
 @dataclass(frozen=True)
 class _Runner:
     active: ActiveRun
-    proposal: Proposal
+    proposal: ProposedCommit
     commands: tuple[str, ...]
     recipe: str
 

@@ -3,14 +3,14 @@
 from bot.store import cards, permits
 from bot.tools.active import ActiveRun
 from bot.tools.publish.card import Revision
-from bot.workspace.checkout import Limits, Proposal
+from bot.workspace.checkout import Limits, ProposedCommit
 from github_ops import TooLarge
 
 MAX_SCREENSHOTS = 2
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif")  # what Slack shows in a block
 
 
-async def since_last_card(active: ActiveRun, proposal: Proposal) -> Revision | None:
+async def since_last_card(active: ActiveRun, proposal: ProposedCommit) -> Revision | None:
     """None if that card was approved, or its files were only ever on another worker's disk."""
     async with active.claim.read() as session:
         card = await cards.last_closed(session, active.thread.id, "publish")

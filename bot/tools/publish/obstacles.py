@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 from bot.config import Settings
-from bot.workspace.checkout import Proposal, Unpublishable
+from bot.workspace.checkout import ProposedCommit, Unpublishable
 from github_ops import GitHubApp, GitHubError, MissingPermission, Operation
 from github_ops.rules import IntendedPush, obstacles
 
 
-async def checked_against_github(github: GitHubApp, proposal: Proposal, settings: Settings) -> Proposal:
+async def checked_against_github(
+    github: GitHubApp, proposal: ProposedCommit, settings: Settings
+) -> ProposedCommit:
     """The proposal, with any more cautions."""
     plan, signed = proposal.plan, bool(settings.commit_signing_key)
     if not plan.needs_push:

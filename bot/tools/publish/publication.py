@@ -18,7 +18,7 @@ from bot.tools.publish.checks import run_checks
 from bot.tools.publish.obstacles import checked_against_github
 from bot.tools.publish.proof import CheckReport
 from bot.tools.publish.route import route_of, with_closing_line
-from bot.workspace.checkout import Limits, NothingToPublish, Plan, Proposal, Unpublishable
+from bot.workspace.checkout import Limits, NothingToPublish, Plan, ProposedCommit, Unpublishable
 from bot.workspace.checkout.refusals import listed
 from bot.workspace.upstream import catch_up
 from github_ops import GitHubApp, Person, PullRequest, Reads
@@ -35,7 +35,7 @@ class Publication:
     `alternative` are the actions of the plan `separate`. `obstacle` says why a separate one is the only way.
     """
 
-    proposal: Proposal
+    proposal: ProposedCommit
     title: str
     actions: tuple[Action, ...]
     pull: PullRequest | None
@@ -183,7 +183,7 @@ class Publications:
         return f"{account}@users.noreply.{urlsplit(self.settings.github_server_url).hostname}"
 
 
-def _secrets_in(proposal: Proposal) -> list[str]:
+def _secrets_in(proposal: ProposedCommit) -> list[str]:
     named = [file.path for file in proposal.changes.files if file.old_path or file.status == "added"]
     found = [f"in a file's name ({finding.kind})" for finding in find("\n".join(named))]
     for (_, path), group in groupby(proposal.added_lines, key=lambda line: (line.commit, line.path)):

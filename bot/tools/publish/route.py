@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from bot.tools.active import ActiveRun
-from bot.workspace.checkout import Checkpoint, NothingToPublish, Plan, Proposal, Unpublishable
+from bot.workspace.checkout import Checkpoint, NothingToPublish, Plan, ProposedCommit, Unpublishable
 from bot.workspace.target import new_branch
 from bot.workspace.upstream import why_not_pushable
 from github_ops import GitHubApp, Reads
@@ -26,7 +26,7 @@ class Route:
     obstacle: str = ""
     reverts: bool = False
 
-    def directed(self, proposal: Proposal) -> Proposal:
+    def directed(self, proposal: ProposedCommit) -> ProposedCommit:
         plan = replace(proposal.plan, reverts=self.reverts)
         return replace(
             proposal, plan=plan.separate(self.own_branch) if self.obstacle and plan.theirs else plan

@@ -6,7 +6,7 @@ from bot.workspace.checkout.results import (
     Merged,
     NeedsRebuild,
     NothingToPublish,
-    Proposal,
+    ProposedCommit,
     Saved,
     Unpublishable,
 )
@@ -22,7 +22,7 @@ __all__ = [
     "NeedsRebuild",
     "NothingToPublish",
     "Plan",
-    "Proposal",
+    "ProposedCommit",
     "Saved",
     "Theirs",
     "Unpublishable",

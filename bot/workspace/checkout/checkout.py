@@ -11,8 +11,8 @@ import webencodings
 from agent.sandboxes.base import Sandbox
 from bot.workspace.checkout import guides, merges
 from bot.workspace.checkout.host import Host
-from bot.workspace.checkout.proposals import Draft, propose
-from bot.workspace.checkout.results import Limits, Merged, Proposal, Saved
+from bot.workspace.checkout.proposals import CommitOptions, propose
+from bot.workspace.checkout.results import Limits, Merged, ProposedCommit, Saved
 from bot.workspace.checkout.state import Checkpoint, Lineage, Plan, Theirs
 from bot.workspace.checkout.submodules import RequireAccess, Submodule, Submodules
 from bot.workspace.checkout.worktree import Worktree
@@ -168,7 +168,7 @@ class Checkout:
         signing_key: str | Path | None = None,
         limits: Limits | None = None,
         trailers: Sequence[str] = (),
-    ) -> Proposal:
+    ) -> ProposedCommit:
         """Fixes the commit and describes its push. Raises `NothingToPublish` or `Unpublishable`.
 
         `leave_out` is asked about each new file. `signing_key` is the path of an SSH private key.
@@ -176,8 +176,8 @@ class Checkout:
         See `Plan.needs_commit` and `Plan.needs_push` for the steps that remain; it may be neither.
         """
         key = str(Path(signing_key).expanduser().absolute()) if signing_key else None
-        draft = Draft(message, author, committer, key, leave_out, tuple(trailers))
-        return await propose(self._host, state, draft, limits or Limits())
+        options = CommitOptions(message, author, committer, key, leave_out, tuple(trailers))
+        return await propose(self._host, state, options, limits or Limits())
 
     async def stage(self, plan: Plan, bundle: bytes) -> Staging:
         """The repository to give to `github_ops.writes.push`. Needs no sandbox."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from bot.workspace.checkout import refusals
 from bot.workspace.checkout.host import Host
-from bot.workspace.checkout.results import Limits, NothingToPublish, Proposal, Unpublishable
+from bot.workspace.checkout.results import Limits, NothingToPublish, ProposedCommit, Unpublishable
 from bot.workspace.checkout.state import Checkpoint, Lineage, Plan
 from github_ops import AddedLine, Changes, CommitSummary, Operation, Person, TooLarge
 
@@ -16,7 +16,7 @@ _GENERATED = "Left out as generated: {}. To include one, list it in .gitignore a
 
 
 @dataclass(frozen=True)
-class Draft:
+class CommitOptions:
     message: str
     author: Person
     committer: Person
@@ -25,10 +25,10 @@ class Draft:
     trailers: tuple[str, ...] = ()
 
 
-async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -> Proposal:
+async def propose(host: Host, state: Checkpoint, options: CommitOptions, limits: Limits) -> ProposedCommit:
     await host.load(state)
     lineage, staging = state.lineage, host.staging
-    tree, left_out = await host.leaving_out(lineage, draft.leave_out)
+    tree, left_out = await host.leaving_out(lineage, options.leave_out)
     edits = await staging.entries(lineage.baseline, tree)
     await refusals.check_edits(staging, edits, limits)
     cautions = await refusals.check_filters(staging, lineage.baseline, tree, edits)
@@ -36,7 +36,7 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
         cautions.insert(0, _GENERATED.format(refusals.listed(lineage.generated)))
     if left_out:
         cautions.insert(0, f"Left out, because such files hold secrets: {refusals.listed(left_out)}.")
-    new = await _commit(host, lineage, tree, draft)
+    new = await _commit(host, lineage, tree, options)
 
     start = lineage.remote if lineage.remote not in (None, new) else None
     changes = await staging.changes(start or lineage.base_commit, new)
@@ -66,7 +66,7 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
         operation=await _operation(host, own_paths, changes),
         theirs=lineage.theirs,
     )
-    return Proposal(
+    return ProposedCommit(
         plan=plan,
         bundle=await staging.bundle([new, *lineage.objects], lineage.base_commit),
         message=(await staging.git.text("cat-file", "commit", new)).partition("\n\n")[2],
@@ -80,14 +80,14 @@ async def propose(host: Host, state: Checkpoint, draft: Draft, limits: Limits) -
     )
 
 
-async def _commit(host: Host, lineage: Lineage, tree: str, draft: Draft) -> str:
+async def _commit(host: Host, lineage: Lineage, tree: str, options: CommitOptions) -> str:
     if len(lineage.parents) == 1 and tree == lineage.baseline:
         return lineage.head
-    if not draft.message.strip("\0 \t\r\n"):
+    if not options.message.strip("\0 \t\r\n"):
         raise Unpublishable("The commit has no message. Say in a line what the change does.")
-    message = await host.history.message(draft.message, draft.trailers)
+    message = await host.history.message(options.message, options.trailers)
     return await host.history.commit(
-        tree, lineage.parents, message, draft.author, draft.committer, draft.signing_key
+        tree, lineage.parents, message, options.author, options.committer, options.signing_key
     )
 
 

@@ -43,7 +43,7 @@ class Merged:
 
 
 @dataclass(frozen=True)
-class Proposal:
+class ProposedCommit:
     """Everything that a publish card shows, computed on the host from the objects that would be pushed.
 
     commits:      all that the push adds to the branch, newest first.

@@ -87,7 +87,7 @@ class Lineage:
 
 @dataclass(frozen=True)
 class Plan:
-    """The part of a proposal to store with its card, beside `Proposal.bundle`.
+    """The part of a proposal to store with its card, beside `ProposedCommit.bundle`.
 
     The push moves `branch` from `old` (None: it creates the branch) to `new`, with a token for `operation`.
     `theirs` is set if the branch is someone else's. `reverts` means that the files do not have `tree` yet.
