@@ -31,6 +31,18 @@ class CheckResult:
     name: str
     state: Literal["running", "passed", "failed"]
     ended_at: float = 0.0
+    started: bool = True  # False for a workflow that GitHub could not start, which has no check run
+
+
+@dataclass(frozen=True)
+class _Run:
+    id: int
+    attempt: int
+    workflow: int
+    name: str
+    commit: str
+    status: str
+    conclusion: str | None
 
 
 @dataclass(frozen=True)
@@ -71,8 +83,9 @@ class Polls:
             refs, _ = await self._get(repo, Operation.READ_CONTENTS, path, _heads)
             heads[base] = refs.get(f"refs/heads/{base}", "")
         runs: dict[str, str] = {}
-        for commit, state in await self._workflow_runs(repo, ""):
-            runs[commit] = f"{runs.get(commit, '')} {state}"
+        for run in await self._workflow_runs(repo, ""):
+            state = f"{run.id}.{run.attempt}.{run.conclusion}.{run.status}"
+            runs[run.commit] = f"{runs.get(run.commit, '')} {state}"
         return Feed(dict(pulls), pulls[-1][1] if len(pulls) == PAGE else 0.0, heads, runs)
 
     async def status(self, repo: str, number: int) -> PullStatus:
@@ -98,16 +111,19 @@ class Polls:
         except MissingPermission:
             unread = "commit statuses"
         found = [each for each in found if is_ci(each.name)]
+        runs = await self._workflow_runs(repo, f"head_sha={commit}")
+        latest = {run.workflow: run for run in reversed(runs)}.values()
+        found += [
+            CheckResult(run.id, run.name, "failed", started=False)
+            for run in latest
+            if run.conclusion == "startup_failure"
+        ]
         # A job that waits for another has no check run yet, but its workflow run is unfinished.
-        is_unfinished = any(
-            not state.endswith("completed")
-            for _, state in await self._workflow_runs(repo, f"head_sha={commit}")
-        )
-        if is_unfinished and all(each.state != "running" for each in found):
+        if any(run.status != "completed" for run in runs) and all(each.state != "running" for each in found):
             found.append(CheckResult(0, "GitHub Actions", "running"))
         return tuple(found), unread
 
-    async def _workflow_runs(self, repo: str, query: str) -> list[tuple[str, str]]:
+    async def _workflow_runs(self, repo: str, query: str) -> list[_Run]:
         try:
             return await self._list(
                 repo, Operation.READ_LOGS, f"/actions/runs?{query}", _run, "workflow_runs", 1
@@ -167,10 +183,16 @@ def _pull(item: Any) -> tuple[PullRequest, bool | None]:
     return PullRequest.parse(item), item.get("mergeable")
 
 
-def _run(item: Any) -> tuple[str, str]:
-    return item[
-        "head_sha"
-    ], f"{item['id']}.{item.get('run_attempt', 1)}.{item['conclusion']}.{item['status']}"
+def _run(item: Any) -> _Run:
+    return _Run(
+        item["id"],
+        item.get("run_attempt", 1),
+        item["workflow_id"],
+        item.get("name") or item["path"],
+        item["head_sha"],
+        item["status"],
+        item["conclusion"],
+    )
 
 
 def _check_run(item: Any) -> CheckResult:

@@ -19,7 +19,7 @@ from pydantic import (
 from bot.config import values as v
 from bot.config.section import Command, Hosts, Name, Section, Text, Texts, Variables
 from bot.config.servers import McpServer, Registry
-from bot.config.triggers import Trigger
+from bot.config.triggers import Trigger, one_for_each_alert
 from policies import ApprovalRule, OperatorRule, Preset, Program, Rules
 
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -223,7 +223,7 @@ class Policy(Section):
     agent: AgentPolicy = Field(default_factory=AgentPolicy)
     mcp: dict[Name, McpServer] = {}
     registries: dict[Name, Registry] = {}
-    triggers: dict[Name, Trigger] = {}
+    triggers: Annotated[dict[Name, Trigger], AfterValidator(one_for_each_alert)] = {}
     users: Annotated[dict[v.UserId, v.Login], _distinct(v.parse_user)] = {}
     channels: Annotated[dict[v.ChannelId, ChannelPolicy], _distinct(v.parse_channel)] = {}
     repos: Annotated[dict[v.RepoName, RepoPolicy], _distinct(v.parse_repo)] = {}

@@ -1,9 +1,11 @@
 """`[triggers.NAME]`: a run that starts on a schedule, or on another bot's message."""
 
 import hashlib
+import re
 from contextlib import suppress
+from datetime import datetime
 from typing import Annotated, Self
-from zoneinfo import available_timezones
+from zoneinfo import ZoneInfo, available_timezones
 
 from croniter import CroniterError, croniter
 from pydantic import AfterValidator, Field, model_validator
@@ -14,7 +16,9 @@ from bot.config.section import Section
 
 def _cron(text: str) -> str:
     line = " ".join(text.split())
-    if len(line.split()) == 5 or line.startswith("@"):  # a sixth field is read in two different ways
+    is_random = re.search(r"(?i)\br\b", line)  # croniter draws another time for `R` at each reading
+    # A sixth field is read in two different ways.
+    if (len(line.split()) == 5 or line.startswith("@")) and not is_random:
         with suppress(CroniterError):
             croniter(line).get_next()
             return line
@@ -29,8 +33,9 @@ def _time_zone(text: str) -> str:
     typed = text.lower().replace(" ", "_")
     if typed in zones:
         return zones[typed]
-    guess = next((zone for zone in sorted(zones) if zone.endswith(f"/{typed}")), None) or v.closest(
-        typed, zones, 0.8
+    places = sorted(zone for zone in zones if "gmt" not in zone)  # Etc/GMT+2 is two hours behind GMT
+    guess = next((zone for zone in places if zone.endswith(f"/{typed}")), None) or v.closest(
+        typed, places, 0.8
     )
     advice = f'Did you mean "{zones[guess]}"?' if guess else 'Write one such as "Europe/Berlin"'
     raise ValueError(f'is "{text[:80]}", which is not a time zone. {advice}')
@@ -65,3 +70,28 @@ class Trigger(Section):
     @property
     def cause(self) -> str:
         return f"at {self.schedule} ({self.timezone})" if self.schedule else f"on alerts from {self.from_bot}"
+
+    def last_due(self, now: float) -> float:
+        """The schedule's latest time before `now`.
+
+        When the clocks go back, a time of day that comes twice counts the first time, as it does in cron.
+        """
+        zone, times = ZoneInfo(self.timezone), croniter(self.schedule or "")
+        due = times.get_prev(float, datetime.fromtimestamp(now, zone))
+        is_hourly = times.expanded[1] == ["*"]
+        return due if is_hourly else datetime.fromtimestamp(due, zone).replace(fold=0).timestamp()
+
+
+def one_for_each_alert(triggers: dict[str, Trigger]) -> dict[str, Trigger]:
+    """An alert has one thread, so a second trigger for it would never run."""
+    first: dict[tuple[str, str], str] = {}
+    for name, trigger in triggers.items():
+        if (
+            trigger.from_bot
+            and (other := first.setdefault((trigger.channel, trigger.from_bot), name)) != name
+        ):
+            raise ValueError(
+                f"has both {other} and {name} for alerts from {trigger.from_bot} in {trigger.channel}. "
+                "Keep one, and join their prompts"
+            )
+    return triggers

@@ -112,7 +112,7 @@ async def check_channel(settings: Settings, channel: str, policy: Policy) -> Che
 
 
 async def check_names(settings: Settings, policy: Policy) -> list[Check]:
-    """Every channel, approver, group and auditor that the policy names."""
+    """Every channel, approver, group, auditor and owner of a trigger that the policy names."""
     channels = dict.fromkeys(
         filter(
             None,
@@ -124,7 +124,20 @@ async def check_names(settings: Settings, policy: Policy) -> list[Check]:
     async with _connected(settings.slack_bot_token, settings) as slack:
         for member in dict.fromkeys([*approvers, *policy.slack.auditors]):
             checks.append(await _check_member(slack, member))
+        for name, trigger in policy.triggers.items():
+            checks.append(await _check_owner(slack, name, trigger.owner))
     return checks
+
+
+async def _check_owner(slack: Slack, trigger: str, owner: str) -> Check:
+    name, fix = f"owner of {trigger}", f"Give triggers.{trigger}.owner the id of a member of the workspace."
+    try:
+        user = (await slack.read("users.info", user=owner))["user"]
+    except SlackError as error:
+        return _refused(name, error, fix)
+    if any(user.get(flag) for flag in ("deleted", "is_bot", "is_stranger")):
+        return Check(name, "failed", f"{owner} is a bot, an outsider or deactivated.", fix)
+    return Check(name, "ok", f"{user.get('real_name') or user.get('name') or owner} is a member.")
 
 
 async def _check_member(slack: Slack, member: str) -> Check:

@@ -7,7 +7,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from bot.store.database import Session
-from bot.store.tables import EndStatus, Firing, Run, TriggerState
+from bot.store.tables import EndStatus, Firing, InboxItem, Run, TriggerState
 
 KEPT_SECONDS = 400 * 86400  # so that three failures of a quarterly schedule are seen together
 
@@ -38,10 +38,23 @@ async def firings(session: Session, name: str, since: float, **equal: str) -> li
     return list(await session.scalars(recent.order_by(Firing.at.desc())))
 
 
+async def attempts(session: Session, name: str, since: float, limit: int) -> list[Firing]:
+    """The latest firings that were meant to start a run. Newest first."""
+    recent = select(Firing).where(
+        Firing.trigger == name, Firing.at >= since, Firing.outcome.in_(["started", "failed"])
+    )
+    return list(await session.scalars(recent.order_by(Firing.at.desc()).limit(limit)))
+
+
 async def ending_of(session: Session, firing: Firing) -> EndStatus | None:
-    """Of the run that it started. None while that is under way."""
-    first = select(Run.ending).where(Run.thread_id == firing.thread_id, Run.origin != "mention")
-    return await session.scalar(first.order_by(Run.created_at).limit(1))
+    """Of the run that it started. None while that is under way. One that got no run has failed."""
+    if firing.outcome == "failed":
+        return "failed"
+    request = await session.scalar(select(InboxItem.state).filter_by(key=firing.key))
+    first = select(Run).where(Run.thread_id == firing.thread_id, Run.origin != "mention")
+    if run := await session.scalar(first.order_by(Run.created_at).limit(1)):
+        return run.ending
+    return "failed" if request == "done" else None
 
 
 async def forget_old(session: Session, names: list[str]) -> None:

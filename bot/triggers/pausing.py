@@ -9,12 +9,13 @@ from bot.chat.outbox import Outbox
 from bot.chat.service import Chat, SlackError
 from bot.config.triggers import Trigger
 from bot.store import Session, triggers
-from bot.store.tables import Firing, TriggerState
+from bot.store.tables import Firing
 from bot.store.threads import Threads
 
 log = structlog.get_logger()
 
 MAX_FAILURES = 3
+REVIEWED = 50  # of its latest firings, many of which may still wait at a card
 _FAILED = ("failed", "unposted", "capped")
 
 
@@ -24,49 +25,63 @@ class Pausing:
     outbox: Outbox
     chat: Chat
 
-    async def review(self, name: str, trigger: Trigger, *, check_owner: bool = False) -> None:
+    async def review(self, name: str, trigger: Trigger) -> None:
         """Pauses it if there is cause."""
-        has_left = check_owner and (await self.chat.person(trigger.owner)).is_external
+        is_member = await self._is_member(trigger.owner)
         async with self.threads.database.transaction() as session:
             state = await triggers.lock(session, name, trigger.digest)
             if state.paused_because:
                 return
-            recent = [
-                f
-                for f in await triggers.firings(session, name, state.active_since)
-                if f.outcome in ("started", "failed")
-            ]
-            cause = (
-                "its owner is no longer a member of the workspace"
-                if has_left
-                else await _cause(session, recent)
-            )
+            recent = await triggers.attempts(session, name, state.active_since, REVIEWED)
+            cause = await _cause(session, recent) if is_member else "its owner is not in the workspace"
             state.paused_because = cause
-        if cause:
-            log.warning("a trigger is paused", trigger=name, cause=cause)
-            await self._tell(state, trigger, next((f.thread_id for f in recent if f.thread_id), None))
-
-    async def _tell(self, state: TriggerState, trigger: Trigger, thread_id: str | None) -> None:
+        if not cause:
+            return
+        log.warning("a trigger is paused", trigger=name, cause=cause)
         text = (
-            f":warning: <@{trigger.owner}> I have paused the trigger {inline_code(state.name)}, because "
-            f"{escape(state.paused_because)}. Once that is mended, mention me with "
-            f"{inline_code(f'resume trigger {state.name}')}. Changing it in sayso.toml resumes it too."
+            f":warning: <@{trigger.owner}> I have paused the trigger {inline_code(name)}, because "
+            f"{escape(cause)}. Once that is mended, mention me with "
+            f"{inline_code(f'resume trigger {name}')}. Changing it in sayso.toml resumes it too."
         )
-        if thread_id:
+        if not is_member:
+            await self._post(trigger.channel, text, name)
+        elif thread_id := recent[0].thread_id:
             async with self.threads.change(thread_id) as change:
                 await self.threads.adopt_if_orphaned(change)
                 self.outbox.say(change, text)
-            return
+        else:
+            await self._post(trigger.owner, text, name)
+
+    async def tell_unopened(self, name: str, trigger: Trigger, error: SlackError) -> None:
+        """With no thread, nobody would see that a time was lost."""
+        log.warning("a schedule could not post", trigger=name, channel=trigger.channel, cause=str(error))
+        text = (
+            f":warning: The trigger {inline_code(name)} did not run, because I could not post in "
+            f"<#{trigger.channel}> ({trigger.channel}). {escape(str(error))} Invite me to the channel, or "
+            "correct its id in sayso.toml."
+        )
+        await self._post(trigger.owner, text, name)
+
+    async def _is_member(self, user: str) -> bool:
         try:
-            await self.chat.open_thread(trigger.owner, text, f"paused:{state.name}")
+            person = await self.chat.person(user, recent=True)
         except SlackError as error:
-            log.warning("a paused trigger's owner could not be told", trigger=state.name, cause=str(error))
+            if error.code == "user_not_found":
+                return False
+            raise
+        return not (person.is_external or person.is_bot)
+
+    async def _post(self, channel: str, text: str, name: str) -> None:
+        try:
+            await self.chat.open_thread(channel, text, f"trigger:{name}")
+        except SlackError as error:
+            log.warning("a trigger's owner could not be told", trigger=name, cause=str(error))
 
 
 async def _cause(session: Session, recent: list[Firing]) -> str:
     failures = 0
     for firing in recent:
-        ending = "failed" if firing.outcome == "failed" else await triggers.ending_of(session, firing)
+        ending = await triggers.ending_of(session, firing)
         if ending in ("refused", "unlinked"):
             return "its owner has no access to the repository"
         if ending and ending not in _FAILED:

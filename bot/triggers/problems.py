@@ -44,7 +44,7 @@ def problems_of(status: PullStatus, writers: Collection[str], answered: Collecti
     if status.mergeable is False:
         task = f"Resolve the conflict on {where}\nMerge the base with `sync`, run the tests, and publish."
         found.append(Problem(f"conflict:{pull.head}", "check", "the conflict", task))
-    reviews = [r for r in verdicts(status) if r.verdict == "changes_requested" and r.author in writers]
+    reviews = [review for review in requests_for_changes(status) if review.author in writers]
     if reviews := [review for review in reviews if f"review:{review.id}" not in answered]:
         task = f"Address the review on {where}\n{_REVIEW}"
         at = max(review.created_at.timestamp() if review.created_at else 0.0 for review in reviews)
@@ -60,6 +60,17 @@ def problems_of(status: PullStatus, writers: Collection[str], answered: Collecti
         )
         found.append(Problem(key, "check", "the failed checks", task, at or None, failed))
     return [problem for problem in found if problem.key not in answered]
+
+
+def requests_for_changes(status: PullStatus) -> list[Comment]:
+    """All that stand, oldest first. Approving, or a dismissal, settles a reviewer's earlier ones."""
+    standing: list[Comment] = []
+    for review in (each for each in status.discussion if each.kind == "review"):
+        if review.verdict == "changes_requested":
+            standing.append(review)
+        elif review.verdict in ("approved", "dismissed"):
+            standing = [each for each in standing if each.author != review.author]
+    return standing
 
 
 def verdicts(status: PullStatus) -> list[Comment]:

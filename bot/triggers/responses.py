@@ -15,6 +15,7 @@ from github_ops.polling import Polls, PullStatus
 
 MAX_ROUNDS = 3
 MAX_QUOTED = 6000
+_UNSTARTED = "the workflow failed to start, so it has no log. Its file in .github/workflows may be invalid."
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,11 @@ class Responses:
         if not problem.failed:
             return request
         failed = (await self.reads.ci_logs(repo, pull.head)).failed
+        unstarted = [("CI", f"{check.name}: {_UNSTARTED}") for check in problem.failed if not check.started]
         was_rerun = any(each.startswith(f"check:{pull.head}:") for each in watch.seen.answered)
-        if failed and all(map(looks_flaky, failed)) and not was_rerun:
+        if failed and all(map(looks_flaky, failed)) and not (was_rerun or unstarted):
             return replace(request, tool="rerun_checks")
-        return replace(request, quoted=[("CI", _failure(check)) for check in failed])
+        return replace(request, quoted=[*unstarted, *(("CI", _failure(check)) for check in failed)])
 
 
 def _failure(check: FailedCheck) -> str:

@@ -2,10 +2,8 @@
 
 import time
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from zoneinfo import ZoneInfo
 
-from croniter import croniter
+import structlog
 
 from bot.chat.markup import escape, fit, inline_code
 from bot.chat.requests import Request
@@ -18,6 +16,8 @@ from bot.store import Database, triggers
 from bot.store.tables import Firing
 from bot.store.threads import thread_id
 from bot.triggers.pausing import Pausing
+
+log = structlog.get_logger()
 
 RETRY_SECONDS = 45  # a firing that has not got its thread by then is taken up again, by any worker
 
@@ -46,16 +46,16 @@ class Scheduled:
         async with self.database.transaction() as session:
             await triggers.forget_old(session, list(defined))
         for name, trigger in defined.items():
-            await self.pausing.review(name, trigger)
-            if trigger.schedule:
-                await self._fire_if_due(name, trigger)
+            try:
+                await self.pausing.review(name, trigger)
+                if trigger.schedule:
+                    await self._fire_if_due(name, trigger)
+            except SlackError as error:
+                log.warning("a trigger waits for Slack", trigger=name, cause=str(error))
 
     async def _fire_if_due(self, name: str, trigger: Trigger) -> None:
         """Only the latest time that has passed counts, so those missed during a stop run once."""
-        now = datetime.now(ZoneInfo(trigger.timezone)) + timedelta(
-            seconds=1
-        )  # a tick may come a little early
-        due = croniter(trigger.schedule or "", now).get_prev(float)
+        due = trigger.last_due(time.time() + 1)  # a tick may come a little early
         key = f"schedule:{name}:{due:.0f}"
         async with self.database.transaction() as session:
             state = await triggers.lock(session, name, trigger.digest)
@@ -66,7 +66,7 @@ class Scheduled:
             if state.paused_because or due < state.active_since or (earlier and not is_abandoned):
                 return
             firing = await session.merge(Firing(key=key, trigger=name, outcome="opening"))
-        await self.pausing.review(name, trigger, check_owner=True)
+        await self.pausing.review(name, trigger)
         async with self.database.transaction() as session:
             if (await triggers.lock(session, name, trigger.digest)).paused_because:
                 return
@@ -81,6 +81,7 @@ class Scheduled:
             if error.is_passing:
                 raise
             firing.outcome, firing.error = "failed", str(error)
+            await self.pausing.tell_unopened(name, trigger, error)
         else:
             request = Request(key, trigger.owner, escape(trigger.prompt), origin="schedule", ts=ts)
             await self.inbox.receive(trigger.channel, ts, request)

@@ -13,11 +13,12 @@ from bot.chat.requests import Request
 from bot.chat.watching import watch_key, watch_message
 from bot.chat.wording import span
 from bot.gate import EXPLAINED
+from bot.gate.outages import is_passing
 from bot.inbox import Inbox
 from bot.store import Session, mail, runs, watches
 from bot.store.tables import Seen, Thread, Watch
 from bot.store.threads import Change, Threads
-from bot.triggers.problems import Problem, describe, problems_of, verdicts
+from bot.triggers.problems import Problem, describe, problems_of, requests_for_changes
 from bot.triggers.responses import Responses
 from github_ops import NotFound, NotInstalled, RateLimited
 from github_ops.polling import Feed, Polls, PullStatus
@@ -58,10 +59,8 @@ class Watcher:
         try:
             feed = await self.polls.feed(repo, {watch.seen.base for watch in watched} - {""})
             for watch in watched:
-                if time.time() - watch.changed_at > IDLE_SECONDS:
-                    await self._end(watch, f"Nothing has happened on it for {span(IDLE_SECONDS)}.")
-                elif _is_worth_a_look(watch, feed):
-                    await self._look(repo, watch, feed)
+                if _is_worth_a_look(watch, feed):
+                    await self._look_or_explain(repo, watch, feed)
         except RateLimited as limit:
             self._limited_until[repo] = time.time() + limit.retry_after
             log.warning("watching waits for GitHub's rate limit", repo=repo, seconds=limit.retry_after)
@@ -69,9 +68,28 @@ class Watcher:
             for watch in watched:
                 await self._end(watch, escape(str(error)))
         except EXPLAINED as error:
-            log.warning(
-                "a repository could not be polled, and will be tried again", repo=repo, cause=str(error)
-            )
+            await self._explain(repo, watched, error)
+
+    async def _look_or_explain(self, repo: str, watch: Watch, feed: Feed) -> None:
+        """Trouble with one pull request must not hide the rest of its repository."""
+        try:
+            await self._look(repo, watch, feed)
+        except (RateLimited, NotInstalled):
+            raise
+        except EXPLAINED as error:
+            await self._explain(repo, [watch], error)
+
+    async def _explain(self, repo: str, watched: list[Watch], error: Exception) -> None:
+        """Trouble that will not pass by itself replaces what the message says, which may be out of date."""
+        log.warning("a poll failed, and will be tried again", repo=repo, cause=str(error))
+        if is_passing(error):
+            return
+        lines = (f":warning: I cannot read it, and will keep trying. {escape(str(error))}",)
+        for watch in watched:
+            if _is_idle(watch):
+                await self._end(watch, f"I cannot read it. {escape(str(error))}")
+            elif watch.seen.lines != lines:
+                await self._store(watch, replace(watch.seen, lines=lines, unsettled=True))
 
     async def _look(self, repo: str, watch: Watch, feed: Feed) -> None:
         try:
@@ -83,11 +101,7 @@ class Watcher:
             await self._end(watch, f"It was {status.pull.state}.")
             return
         handled = {*watch.seen.answered, *watch.seen.left}
-        asking = {
-            r.author
-            for r in verdicts(status)
-            if r.verdict == "changes_requested" and f"review:{r.id}" not in handled
-        }
+        asking = {r.author for r in requests_for_changes(status) if f"review:{r.id}" not in handled}
         writers = await self.responses.writers(repo, asking)
         problem = next(iter(problems_of(status, writers, handled)), None)
         seen = replace(
@@ -101,11 +115,13 @@ class Watcher:
             or any(c.state == "running" for c in status.checks),
             left=(
                 *watch.seen.left,
-                *(f"review:{r.id}" for r in verdicts(status) if r.author in asking - writers),
+                *(f"review:{r.id}" for r in requests_for_changes(status) if r.author in asking - writers),
             ),
         )
         seen = replace(seen, marks=_marks(watch.number, seen, feed))
-        if problem and replace(seen, marks=watch.seen.marks) == watch.seen:  # it has stood for a round
+        if _is_idle(watch) and (seen.lines, seen.head) == (watch.seen.lines, watch.seen.head):
+            await self._end(watch, f"Nothing has happened on it for {span(IDLE_SECONDS)}.")
+        elif problem and replace(seen, marks=watch.seen.marks) == watch.seen:  # it has stood for a round
             await self._respond(watch, status, problem)
         elif seen != watch.seen or time.time() - watch.looked_at > ACTIVE_SECONDS:
             await self._store(watch, seen)
@@ -124,8 +140,13 @@ class Watcher:
             if await _is_busy(session, before.thread_id):
                 return
             thread = await session.get_one(Thread, before.thread_id)
-        reason = await self.responses.reason_to_stand_back(thread, before, status, problem)
-        request = None if reason else await self.responses.request(thread, before, status, problem)
+        try:
+            reason = await self.responses.reason_to_stand_back(thread, before, status, problem)
+            request = None if reason else await self.responses.request(thread, before, status, problem)
+        except EXPLAINED as error:
+            if is_passing(error):
+                raise
+            reason, request = f"I could not look into it: {escape(str(error)).rstrip('.')}", None
         keys = (problem.key, *(f"review:{review.id}" for review in problem.reviews[:-1]))
         async with self.threads.change(thread.id) as change:
             if not (watch := await self._unchanged(change, before)) or await _is_busy(
@@ -162,8 +183,13 @@ class Watcher:
         return watch
 
 
+def _is_idle(watch: Watch) -> bool:
+    return time.time() - watch.changed_at > IDLE_SECONDS
+
+
 def _is_worth_a_look(watch: Watch, feed: Feed) -> bool:
-    if watch.seen.unsettled or time.time() - watch.changed_at < ACTIVE_SECONDS:
+    """An idle one gets a last look: it may have changed while Sayso was stopped."""
+    if watch.seen.unsettled or _is_idle(watch) or time.time() - watch.changed_at < ACTIVE_SECONDS:
         return True
     is_overdue = watch.looked_at < max(time.time() - SWEEP_SECONDS, feed.since)
     return is_overdue or _marks(watch.number, watch.seen, feed) != watch.seen.marks

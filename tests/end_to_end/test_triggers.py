@@ -102,3 +102,33 @@ async def test_a_schedule_fires_by_dbos_on_the_minute(world):
     ticks = "SELECT 1 FROM workflow_status WHERE name = 'tick' AND status = 'SUCCESS'"
     await world.until(lambda: query(world, ticks), "its workflow to end")
     assert len(query(world, "SELECT 1 FROM runs")) == len(query(world, "SELECT 1 FROM firings"))
+
+
+@pytest.mark.thorough
+async def test_a_trigger_that_cannot_work_says_so_and_holds_up_no_other(make_world):
+    yearly = {"schedule": "0 3 1 1 *", "channel": CHANNEL, "owner": REQUESTER, "prompt": "Look."}
+    triggers = {
+        "mistyped-owner": yearly | {"owner": "U0NOBODY"},
+        "wrong-channel": yearly | {"channel": "C0NOWHERE"},
+        "shared": {"from_bot": BOT, "channel": "C0SHARED", "owner": REQUESTER, "prompt": "Look."},
+    }
+    world = await make_world(config={"triggers": triggers, "limits": {"watch_interval": "1s"}})
+    world.slack.events = {*world.slack.events, "message.channels"}
+    world.slack.add_channel("C0SHARED", "partners", external=True)
+
+    async def said(words):
+        return (await world.until(lambda: [m for m in world.slack.messages if words in m.text], words))[0]
+
+    assert (await said("`mistyped-owner`, because its owner is not in the")).channel == CHANNEL
+    await world.until(lambda: len(query(world, "SELECT 1 FROM triggers")) == 3, "their states")
+    query(world, "UPDATE triggers SET active_since = 1")
+    told = await said("`wrong-channel` did not run")
+    assert told.channel.startswith("D") and "C0NOWHERE" in told.text
+
+    for name in ("web", "mail", "disk"):
+        await world.say(f"{name} is down", user=MONITOR, channel="C0SHARED")
+    await world.until(
+        lambda: "3 times" in str(query(world, "SELECT paused_because FROM triggers")), "a pause"
+    )
+    assert not world.model.requests
+    assert "triggers.mistyped-owner.owner" in "".join((await world.sayso("doctor")).stdout.split())

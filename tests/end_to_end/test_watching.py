@@ -164,3 +164,31 @@ async def test_a_quiet_pull_request_costs_no_counted_request_and_its_feed_shows_
     limit.per_hour = 0
     await world.until(lambda: "watching waits for GitHub's rate limit" in world.log, "the limit to be met")
     limit.per_hour = 15_000
+
+
+@pytest.mark.thorough
+async def test_what_it_cannot_read_is_never_shown_as_passing_and_holds_up_no_other_watch(world):
+    repo, (first, stuck), (second, pull) = world.repo, await opened(world), await opened(world)
+    await repo.add_check(stuck.head, "lint", "success")
+    await first.shows("1 check passed")
+    refusal = world.faults.fail("GET */reviews", 403, times=None, when=lambda c: c.arguments["number"] == "1")
+    await first.shows("I cannot read it")
+    assert "1 check passed" not in first.text
+
+    world.script(CHECK, "The workflow is invalid.")
+    await repo.add_check(pull.head, "deploy", "startup_failure")
+    await second.shows("Failed: `deploy`")
+    await second.shows("The workflow is invalid.")
+    assert "deploy: the workflow failed to start" in world.model.requests[-1].text
+
+    world.script(REVIEW, "Both are answered.")
+    await world.stop()
+    refusal.discard()
+    for words in ("One thing.", "And another."):
+        repo.review(1, words, author="colleague")
+    await repo.merge(2)
+    query(world, "UPDATE watches SET changed_at = 1")
+    await world.start()
+    await second.shows("It was merged")
+    await first.shows("Both are answered.")
+    assert all(words in world.model.requests[-1].text for words in ("One thing.", "And another."))

@@ -1,6 +1,6 @@
 import os
 import time
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -119,6 +119,12 @@ def test_the_same_policy_as_people_type_it_has_the_same_digest(tmp_path):
         ("[triggers.x]\nschedule = '0 25 * * *'", 'triggers.x.schedule is "0 25 * * *", which is not a cron'),
         ("[triggers.x]\nschedule = '0 0 30 2 *'", "a date that never comes"),
         ("[triggers.x]\nschedule = '0 0 6 * * 1'", "not a cron line"),
+        ("[triggers.x]\nschedule = 'R 6 * * *'", "not a cron line"),
+        ("[triggers.x]\ntimezone = 'GMT+2'", 'not a time zone. Write one such as "Europe/Berlin"'),
+        (
+            "".join(f"[triggers.{n}]\nfrom_bot='B1'\nchannel='C1'\nowner='U1'\nprompt='Go'\n" for n in "xy"),
+            "triggers has both x and y for alerts from B1 in C1",
+        ),
         (
             "[triggers.x]\ntimezone = 'Berlin'",
             '"Berlin", which is not a time zone. Did you mean "Europe/Berlin"?',
@@ -215,6 +221,16 @@ def test_a_trigger_is_given_one_spelling():
     text = "schedule = ' 0  6 * * MON'\ntimezone = 'america/new york'\nchannel = '<#C1|ops>'\nowner = '@U1'"
     trigger = parse_policy(f"[triggers.x]\n{text}\nprompt = 'Go.'").triggers["x"]
     assert (trigger.schedule, trigger.timezone, trigger.channel) == ("0 6 * * MON", "America/New_York", "C1")
+
+
+@pytest.mark.parametrize("night", ["2026-03-28T22:01Z", "2026-10-24T21:01Z"])
+@pytest.mark.parametrize(("line", "times"), [("30 2 * * *", 1), ("0 6 * * *", 1), ("30 * * * *", 10)])
+def test_a_change_of_the_clocks_neither_repeats_nor_loses_a_time(night, line, times):
+    text = f"schedule = '{line}'\ntimezone = 'Europe/Berlin'\nchannel = 'C1'\nowner = 'U1'\nprompt = 'Go.'"
+    trigger = parse_policy(f"[triggers.x]\n{text}").triggers["x"]
+    start = datetime.fromisoformat(night).timestamp()
+    due = {trigger.last_due(start + 600 * step) for step in range(60)}
+    assert len({each for each in due if each > start}) == times
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,8 @@ async def commit_of(request: Request, repo: Repository) -> str:
 async def list_checks(request: Request) -> web.Response:
     repo = request.repo("checks")
     sha = await commit_of(request, repo)
-    checks = [check for check in repo.checks if check.sha == sha]
+    # A workflow that fails to start has a run, but no job and so no check run.
+    checks = [check for check in repo.checks if check.sha == sha and check.conclusion != "startup_failure"]
     checks = [check for check in checks if request.http.query.get("check_name", check.name) == check.name]
     if request.http.query.get("filter") != "all":
         checks = list({check.name: check for check in checks}.values())
