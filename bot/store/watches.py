@@ -11,10 +11,12 @@ from bot.store.threads import Change
 
 async def start(change: Change, owner: str, number: int, url: str) -> None:
     """Also starts again, with no rounds used. What has had a run does not get another."""
-    watch = Watch(thread_id=change.thread.id, owner=owner, number=number, url=url)
-    if (earlier := await change.session.get(Watch, change.thread.id)) and earlier.url == url:
-        watch.seen = Seen(answered=earlier.seen.answered)
-    await change.session.merge(watch)
+    seen = Seen()
+    if earlier := await change.session.get(Watch, change.thread.id):
+        seen = Seen(answered=earlier.seen.answered) if earlier.url == url else seen
+        await change.session.delete(earlier)  # `merge` would keep its values where the new row has defaults
+        await change.session.flush()
+    change.session.add(Watch(thread_id=change.thread.id, owner=owner, number=number, url=url, seen=seen))
 
 
 def end(watch: Watch) -> None:
