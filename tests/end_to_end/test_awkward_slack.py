@@ -22,6 +22,7 @@ async def test_a_request_that_is_deleted_leaves_nothing_in_the_channel_and_its_r
     hold = world.faults.hold("chat.postMessage")
     thread = await world.mention("fix add", call("bash", command="sleep 600"), FIX, PUBLISH, "Fixed.")
     await hold.reached()
+    await world.until(lambda: world.model.requests, "the run to begin")
     await world.slack.retract(thread.root)
     hold.release()
 

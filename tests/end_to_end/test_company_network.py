@@ -32,6 +32,7 @@ async def open_a_pull_request(world):
     await thread.click(await thread.card(), "approve")
     await thread.reply()
     assert [pull.title for pull in world.repo.pulls] == ["Fix add"]
+    await world.stop()  # while any proxy is there to carry the read token's revocation
 
 
 async def test_slack_its_socket_github_git_and_the_model_are_reached_through_the_proxy(proxy, make_world):

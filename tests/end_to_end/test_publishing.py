@@ -103,9 +103,10 @@ async def test_a_workflow_change_without_the_permission_is_explained_and_the_wor
 @pytest.mark.thorough
 async def test_a_ruleset_push_protection_and_a_rate_limit_are_explained_whatever_the_model_claims(world):
     repo = world.repo
-    repo.add_ruleset("sayso/*", "creation")
     thread = await world.mention("fix add", FIX, write("notes", "house-secret-1"), PUBLISH, "Published!")
-    await thread.approve()
+    card = await thread.card()
+    repo.add_ruleset("sayso/*", "creation")  # one that was there before would have allowed no card
+    await thread.click(card, "approve")
     reply = await thread.reply()
     assert "The push failed. A ruleset of acme/app forbids this push" in reply.content
     assert "Not published: 2 files" in reply.content

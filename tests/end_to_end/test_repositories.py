@@ -54,6 +54,7 @@ async def test_a_request_that_cannot_start_gets_cause_and_fix_and_can_be_tried_a
     assert "no branch named `nope`" in (await typo.reply()).content
     await typo.mention("then base:a..b")
     assert "Check its spelling" in (await typo.reply()).content
+    await world.repo.commit({"later": "a commit that the mirror lacks"})
     for fault, cause in (
         (lambda: world.faults.rate_limit("GET /repos/*", retry_after=900, times=None), "rate limit"),
         (lambda: world.faults.fail("git refs", times=None), "could not reach acme/app"),

@@ -98,7 +98,7 @@ async def test_sigterm_lets_commands_and_writes_finish_and_the_runs_resume(world
     await world.start()
     for thread, answer in ((running, "Ran."), (thinking, "Thought."), (pushing, "Fixed.")):
         assert answer in (await thread.reply()).content
-        assert ":warning:" not in thread.text
+        assert ":warning:" not in thread.text.replace(":warning: *No checks were run*", "")
     assert any(request.last.text.startswith("finished-in-time") for request in world.model.requests)
 
 

@@ -35,11 +35,12 @@ async def test_sleep_and_clean_up_survive_restarts_and_everything_old_is_pruned_
 
     thread = await world.mention("fix add", FIX, SCRATCH, "Fixed.")
     await thread.reply()
-    await world.until(lambda: query(world, "SELECT 1 FROM workflow_status"), "the idle timer to be set")
+    jobs = "SELECT workflow_uuid FROM workflow_status WHERE name != 'routine' ORDER BY created_at"
+    await world.until(lambda: query(world, jobs), "the idle timer to be set")
     await world.kill()
     assert workspace(thread) == "ready" and repositories()
     receipts, used_at = query(world, "SELECT line FROM entries"), workspace(thread, "used_at")
-    (first_workflow,) = query(world, "SELECT workflow_uuid FROM workflow_status ORDER BY created_at LIMIT 1")
+    first_job = query(world, jobs)[0]
 
     await world.start()
     await world.until(lambda: workspace(thread) != "ready", "the idle timer")
@@ -51,7 +52,7 @@ async def test_sleep_and_clean_up_survive_restarts_and_everything_old_is_pruned_
     assert folder_of(thread) is None
     assert workspace(thread, "used_at") == used_at
     await world.until(lambda: not repositories(), "mirror and staging to be pruned")
-    assert first_workflow not in query(world, "SELECT workflow_uuid FROM workflow_status")
+    await world.until(lambda: first_job not in query(world, jobs), "the job's history to be pruned")
     assert receipts and query(world, "SELECT line FROM entries") == receipts
 
     await thread.mention("look", SHOW, "Looked.")

@@ -296,7 +296,7 @@ async def test_the_story_goes_on_after_a_denial_and_starts_again_after_an_early_
         await decide(page, "danger")  # no preference covers a run that nobody typed
         await press(page, "Ask Sayso again")
         await expect(page.locator(".message.waiting")).to_be_visible()
-        await expect(page.locator(".sayso_reply").nth(1)).to_contain_text("Pushed to")
+        await expect(page.locator(".message.waiting")).to_contain_text("from outside the team")  # nor this
         await expect(page.locator("#messages")).not_to_contain_text(
             re.compile("Nothing was pushed|final answer")
         )
