@@ -297,12 +297,15 @@ async def test_the_story_goes_on_after_a_denial_and_starts_again_after_an_early_
         await press(page, "Ask Sayso again")
         await expect(page.locator(".message.waiting")).to_be_visible()
         await expect(page.locator(".message.waiting")).to_contain_text("from outside the team")  # nor this
+        await decide(page, "primary")
+        await expect(page.get_by_role("button", name="A check fails")).to_be_enabled()
+
+        await press(page, "Fix a bug")
+        await expect(page.locator("#messages")).to_contain_text("Pushed to")
         await expect(page.locator("#messages")).not_to_contain_text(
             re.compile("Nothing was pushed|final answer")
         )
         await page.screenshot(path=tmp_path / "preference.png")
-        await decide(page, "primary")
-        await expect(page.get_by_role("button", name="A check fails")).to_be_enabled()
 
 
 @pytest.mark.thorough
