@@ -45,9 +45,9 @@ async def make(folder):
         await thread.card()
         await world.stop()
         query(world, "UPDATE cards SET remind_at = NULL, expires_at = 1e11")  # it must outlive every release
-        backup = await world.sayso("backup", world.folder / "backup")
-        assert backup.returncode == 0, backup.stderr
-        database = (world.folder / "backup/sayso.db").read_bytes()
+        # Not `sayso backup`: that marks its copy, so that a bot started on it retires every card.
+        query(world, f"VACUUM INTO '{world.folder}/copy.db'")
+        database = (world.folder / "copy.db").read_bytes()
         for path in (world.folder.name, str(FIXTURES.parents[1]), sys.prefix):
             assert path.encode() not in database, f"The database names {path}."
 
