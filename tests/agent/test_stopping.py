@@ -126,6 +126,7 @@ def test_a_hook_that_exits_a_script_still_has_its_sandbox_destroyed(tmp_path, fo
 
 
 @pytest.mark.parametrize("kind", [BubblewrapSandbox, HostSandbox])
+@pytest.mark.thorough
 async def test_cancelling_again_and_again_cannot_leave_a_sandbox_behind(make, kind, tmp_path):
     async def work(sandbox):
         async with make(sandbox=sandbox) as agent:

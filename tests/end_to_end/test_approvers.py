@@ -193,6 +193,7 @@ async def test_commit_only_and_push_only_do_that_much_and_no_more(world):
     assert commit["evidence"]["sha"] == push["evidence"]["sha"] == world.github.writes[0].after
 
 
+@pytest.mark.thorough
 async def test_access_is_each_requesters_own_and_is_checked_again_after_the_click(world):
     thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
     card = await thread.card()

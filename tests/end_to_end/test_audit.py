@@ -15,6 +15,7 @@ async def viewer_link(thread, user):
 
 
 @pytest.mark.world(config={"slack": {"audit_channel": AUDIT_CHANNEL, "auditors": [AUDITORS]}})
+@pytest.mark.thorough
 async def test_receipts_reach_the_thread_the_audit_channel_and_those_who_may_read_them(world):
     world.slack.add_channel(AUDIT_CHANNEL, "audit")
     world.slack.groups[AUDITORS] = []

@@ -27,6 +27,7 @@ def requests_in(request):
 
 
 @pytest.mark.world(files=FILES | {"AGENTS.md": "\ufeffIndent with tabs.\r\n"})
+@pytest.mark.thorough
 async def test_the_model_gets_alerts_speakers_and_forwards_as_context_and_only_mentions_as_requests(world):
     thread = await world.say("", user=MONITOR, attachments=[ALERT])
     await thread.say("", MONITOR, blocks=BLOCKS)

@@ -72,6 +72,7 @@ async def test_a_bystanders_click_and_a_second_click_do_nothing(world):
 
 
 @pytest.mark.parametrize("kill", [False, True], ids=["sigterm", "kill-9"])
+@pytest.mark.thorough
 async def test_a_restart_while_the_card_waits_loses_nothing(world, kill):
     thread = await world.mention("fix add", FIX, PUBLISH, RUN_TESTS, "Fixed.")
     card = await thread.card()

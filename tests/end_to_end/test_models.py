@@ -88,6 +88,7 @@ async def test_doctor_plays_a_whole_exchange_and_gives_each_models_price_and_shu
     assert silent.failed
 
 
+@pytest.mark.thorough
 async def test_a_model_that_cannot_be_used_stops_the_start_and_costs_no_waiting_card(world):
     thread = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
     card = await thread.card()

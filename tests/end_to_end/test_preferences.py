@@ -22,6 +22,7 @@ async def asks(world, request, *steps, **options):
     return shown
 
 
+@pytest.mark.thorough
 async def test_preferences_act_only_once_the_operator_and_the_user_have_turned_them_on(world):
     assert "Standing preferences are off here" in await prefer(world, "auto push on")
     world.configure("policy.standing_preferences = true")

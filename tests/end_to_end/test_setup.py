@@ -186,6 +186,7 @@ async def test_doctor_names_each_wrong_credential(world):
     assert_names(checks, expected)
 
 
+@pytest.mark.thorough
 async def test_doctor_names_each_missing_grant_and_broken_repository(world):
     world.slack.scopes.remove("files:read")
     world.slack.add_channel("C0AWAY", "away", joined=False)

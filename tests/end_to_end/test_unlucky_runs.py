@@ -12,6 +12,7 @@ COUNT = call("bash", command="echo x >> /tmp/count; wc -l < /tmp/count")
 
 
 @pytest.mark.world(config="agent.context_window = 30000")
+@pytest.mark.thorough
 async def test_huge_output_is_cut_and_a_long_history_is_shrunk_without_losing_the_request(world):
     def measure_the_log(request):
         return call("bash", command="wc -c < " + re.search(r"The whole is in (\S+);", request.last.text)[1])

@@ -34,6 +34,7 @@ async def origins(world):
     return [entry["origin"] for entry in await world.receipts(type="run")]
 
 
+@pytest.mark.thorough
 async def test_one_mention_carries_a_pull_request_through_a_failed_check_a_review_and_a_conflict(world):
     world.configure("policy.standing_preferences = true")
     repo, (thread, pull) = world.repo, await opened(world)

@@ -54,6 +54,7 @@ async def test_a_backup_of_a_running_bot_restores_to_a_home_that_carries_on(worl
     assert (await world.sayso("audit", "verify", "--head", before[-1]["hash"])).returncode == 0
 
 
+@pytest.mark.thorough
 async def test_a_home_moves_to_postgres_with_its_cards_sandboxes_timers_and_chain(postgres_url, world):
     scratch, look = (call("bash", command=text) for text in ("echo kept > /tmp/x", "cat /tmp/x"))
     thread = await world.mention("fix add", FIX, scratch, PUBLISH, look, "Fixed.")

@@ -17,6 +17,7 @@ async def fetch(world, path):
         return response.status, await response.text()
 
 
+@pytest.mark.thorough
 async def test_a_mention_and_an_approval_wait_for_slack_and_stop_needs_no_look_up(world):
     fixing = await world.mention("fix add", FIX, PUBLISH, "Fixed.")
     sleeping = await world.mention("wait", call("bash", command="sleep 600"), channel=NO_REPO_CHANNEL)

@@ -21,6 +21,7 @@ CALLS_PER_JOB = 75  # roughly
         pytest.param(50, "30s", marks=[pytest.mark.slow, pytest.mark.timeout(1500)]),
     ],
 )
+@pytest.mark.thorough
 async def test_one_killed_and_one_frozen_worker_lose_nothing_and_repeat_nothing(
     postgres_url, forks, threads, timeout
 ):
@@ -75,6 +76,7 @@ def send_to(worker):
     worker.world.slack.courier.pinned = worker.world.workers.index(worker)
 
 
+@pytest.mark.thorough
 async def test_a_frozen_worker_is_fenced_off_from_a_write_that_it_was_about_to_make(pair):
     world, (old, new) = pair, pair.workers
     send_to(old)
@@ -116,6 +118,7 @@ async def test_a_frozen_worker_is_fenced_off_from_a_write_that_it_was_about_to_m
     assert owner(fresh) is old
 
 
+@pytest.mark.thorough
 async def test_cards_on_a_dead_worker_and_runs_on_one_that_leaves_move_with_their_work(pair):
     world, (dead, leaving) = pair, pair.workers
     send_to(dead)

@@ -153,6 +153,7 @@ async def test_a_cancelled_start_leaves_no_claim_and_a_deleted_sandbox_is_rebuil
     assert thread.text.count("The sandbox was lost") == 2
 
 
+@pytest.mark.thorough
 async def test_saves_at_the_same_moment_come_to_one_result(world):
     from bot.config import load_settings
     from bot.gate.stop import Interrupt

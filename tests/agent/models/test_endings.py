@@ -173,6 +173,7 @@ async def test_silence_after_a_person_spoke_during_the_work_is_asked_about_too(s
 
 
 @pytest.mark.parametrize("route", ["anthropic", "responses", "openrouter", "openai"])
+@pytest.mark.thorough
 async def test_pings_count_as_life_until_the_deadline(route):
     async with ModelStandin(in_order(Reply("Hi", thinking_time=1.5), Reply("Hi", thinking_time=60))) as s:
         assert (await model_at(s, route, timeout=1, max_retries=0).reply(HELLO)).text == "Hi"
