@@ -79,7 +79,10 @@ def _copy_thread(path, copies):
         tables = dict.fromkeys(
             ("threads", "runs", "cards", "permits", "messages", "workspaces", "outbox"), ""
         )
-        delayed = "SELECT workflow_uuid FROM workflow_status WHERE status = 'DELAYED'"
+        delayed = (
+            "SELECT workflow_uuid FROM workflow_status "
+            f"WHERE status = 'DELAYED' AND queue_partition_key = '{ids[0]}'"
+        )
         for (table,) in database.execute(
             "SELECT name FROM sqlite_master WHERE name IN ('workflow_status', 'workflow_input')"
         ):
@@ -88,6 +91,7 @@ def _copy_thread(path, copies):
             table: database.execute(f"SELECT * FROM {table} {where}").fetchall()
             for table, where in tables.items()
         }
+        assert originals["workflow_status"], "The thread has no timer to copy."
         for table, rows in originals.items():
             for row in rows:
                 text = json.dumps([None, *row[1:]] if table == "outbox" else row)
