@@ -1,8 +1,6 @@
 """`attach`: sending a file from the sandbox to the thread."""
 
-import asyncio
 import posixpath
-from collections.abc import Callable
 from functools import cached_property
 from typing import Annotated
 
@@ -13,8 +11,10 @@ from agent.tools import ToolOutput
 from agent.tools.function import Signature
 from bot.chat.files import safe_name
 from bot.tools.call import Call
+from bot.tools.file_masking import without_secrets
 from bot.tools.kind import Arguments
 from bot.tools.sandboxed import SandboxTool
+from bot.tools.upload import upload_action
 from bot.workspace.pool import Box
 
 
@@ -34,10 +34,11 @@ async def attach(call: Call, path: Annotated[str, Field(min_length=1)]) -> ToolO
     masked = False
     if not (permit := next(iter(await call.permits("file")), None)):
         original = await _read(call, path)
-        data = await asyncio.to_thread(_without_secrets, original, call.active.mask)
+        data = await without_secrets(original, call.active.outbox.mask)
         masked, name = data != original, safe_name(call.active.mask(posixpath.basename(path)))
+        action = await upload_action(name, data)
         async with call.active.change() as change:
-            permit = await call.allow_file(change, "file", name, data)
+            permit = await call.allow_file(change, "file", action, data)
     permit = await call.upload(permit)
     await call.settle()
     if permit.state != "succeeded":
@@ -60,10 +61,3 @@ async def _read(call: Call, path: str) -> bytes:
     if not data:
         raise ToolError(f"{path} is empty, and Slack takes no empty file.")
     return data
-
-
-def _without_secrets(data: bytes, mask: Callable[[str], str]) -> bytes:
-    """Binary files go as they are: a mask would only corrupt them."""
-    if b"\0" in data or data.startswith(b"%PDF"):
-        return data
-    return mask(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")

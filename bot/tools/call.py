@@ -20,7 +20,7 @@ from bot.store.threads import Change
 from bot.tools.active import ActiveRun
 from bot.tools.sources import Sources
 from bot.tools.upload import SendFile, upload_action
-from policies.actions import BaseAction
+from policies.actions import BaseAction, Upload
 
 NEEDS = "call/"
 DENIED = (
@@ -133,10 +133,9 @@ class Call:
         async with self.active.claim.read() as session:
             return await blobs.get(session, self.active.thread.id, f"{NEEDS}{self.key}{name}") or b""
 
-    async def allow_file(self, change: Change, part: str, name: str, data: bytes) -> Permit:
+    async def allow_file(self, change: Change, part: str, action: Upload, data: bytes) -> Permit:
         """A file for the thread needs no click, and has a receipt. `upload` then sends it."""
-        await blobs.put(change.session, change.thread.id, f"{NEEDS}{self.key}file/{name}", data)
-        action = await upload_action(name, data)
+        await blobs.put(change.session, change.thread.id, f"{NEEDS}{self.key}file/{action.name}", data)
         return await self.gate.journal.allow(
             change, self.active.run, self.key + part, action, "file-to-thread"
         )
@@ -175,13 +174,14 @@ class Call:
         proposed = [new_permit(run, self.key, action, n, shown or None) for n, action in enumerate(actions)]
         for permit in proposed[len(proposal.actions) :]:
             permit.alternative = True
+        exhibits = [(await upload_action(name, data), data) for name, data in files.items()]
         async with active.change() as change:
             active.run.started_call = self.key
             change.session.add_all([card] if card else [])
             for name, data in stored.items():
                 await blobs.put(change.session, run.thread_id, name, data)
-            for name, data in files.items():
-                await self.allow_file(change, "exhibit", name, data)
+            for upload, data in exhibits:
+                await self.allow_file(change, "exhibit", upload, data)
             for permit in proposed:
                 if card:
                     permit.card_id = card.id
