@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import gc
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from datetime import timedelta
@@ -62,13 +61,10 @@ HOUSEKEEPING = timedelta(minutes=1)
 RULE_CHECK = timedelta(minutes=15)
 SAVING_SECONDS = 10.0  # at shutdown, for checkpoints and for messages that wait
 CLOSING_SECONDS = 3.0
-# While a thread does bulk work, the loop waits this long for Python's global lock after each read or write.
-SWITCH_SECONDS = 0.0002
 
 
 async def serve(settings: Settings, stop: asyncio.Event) -> None:
     """Runs until `stop` is set, then drains."""
-    sys.setswitchinterval(SWITCH_SECONDS)
     policy = PolicyFile(settings.config, settings)
     async with AsyncExitStack() as stack:
         worker = stack.enter_context(own_home(settings.home))

@@ -5,6 +5,7 @@ seconds, and slow every other run.
 """
 
 import asyncio
+import contextlib
 import os
 import pickle
 import subprocess
@@ -29,10 +30,15 @@ def _masked(data: bytes, mask: Callable[[str], str]) -> bytes:
 
 def _masked_in_a_process(data: bytes, mask: Callable[[str], str]) -> bytes:
     command = [sys.executable, "-P", "-m", __name__]
-    done = subprocess.run(command, input=pickle.dumps((data, mask)), stdout=subprocess.PIPE, check=False)
-    if done.returncode:
+    # `communicate` would take the global lock for every 4 KB. The program reads all before it writes.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert process.stdin and process.stdout
+        with contextlib.suppress(BrokenPipeError), process.stdin:
+            pickle.dump((data, mask), process.stdin)
+        masked = process.stdout.read()
+    if process.returncode:
         raise ToolError("The file could not be searched for secrets, so it was not sent. Try a smaller one.")
-    return done.stdout
+    return masked
 
 
 if __name__ == "__main__":
