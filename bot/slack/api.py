@@ -17,6 +17,7 @@ from bot.store.tables import Json, Thread
 from policies import Person
 
 READ_ATTEMPTS = 4
+SEND_ATTEMPTS = 10
 LONGEST_WAIT = 10.0
 _NAMES_KEPT = 5000
 RECENT_SECONDS = 60
@@ -34,6 +35,10 @@ class Identity:
 
 def _is_brief(error: BaseException) -> bool:
     return isinstance(error, SlackError) and error.is_passing and (error.retry_after or 0) <= LONGEST_WAIT
+
+
+def _is_brief_rate_limit(error: BaseException) -> bool:
+    return isinstance(error, SlackError) and error.code == "ratelimited" and _is_brief(error)
 
 
 def _pause(state: RetryCallState) -> float:
@@ -92,6 +97,16 @@ class Slack:
     async def read(self, method: str, **arguments: Any) -> Json:
         """A call that is safe to repeat, tried a few times."""
         return await self.call(method, as_json=False, **arguments)
+
+    @retry(
+        retry=retry_if_exception(_is_brief_rate_limit),
+        wait=_pause,
+        stop=stop_after_attempt(SEND_ATTEMPTS),
+        reraise=True,
+    )
+    async def send(self, method: str, **arguments: Any) -> Json:
+        """A write that no outbox will repeat. Only a rate limit is waited out, as that had no effect."""
+        return await self.call(method, **arguments)
 
     async def messages(self, channel: str, thread_ts: str | None, oldest: str = "0") -> AsyncIterator[Json]:
         """A thread's messages, or a channel's when `thread_ts` is None, with their metadata."""

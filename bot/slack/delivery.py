@@ -50,7 +50,7 @@ class Delivery:
         """The one message that cannot go through the outbox."""
         with suppress(SlackError):
             place = {"channel": thread.channel, "thread_ts": thread.ts, "metadata": STORAGE_METADATA}
-            await self.slack.call("chat.postMessage", as_json=True, text=STALLED, **place)
+            await self.slack.send("chat.postMessage", text=STALLED, **place)
 
     async def deliver_next(self, claim: Claim, items: Sequence[OutboxItem]) -> bool:
         """Sends the first of `items` that is due. False if none is."""

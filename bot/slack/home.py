@@ -44,7 +44,7 @@ class Home:
             _heading("Your settings"),
             await self._settings(user),
         ]
-        await self.slack.call("views.publish", user_id=user, view={"type": "home", "blocks": blocks})
+        await self.slack.send("views.publish", user_id=user, view={"type": "home", "blocks": blocks})
 
     async def _cards(self, user: str) -> list[Block]:
         """Their own, and those of the repositories where they are an approver."""

@@ -155,7 +155,7 @@ class Listeners:
         """An event with no listener would go unacknowledged, and Slack would send it again."""
 
     def _say(self, method: str, **arguments: Any) -> None:
-        self._in_background(self.slack.call(method, **arguments))
+        self._in_background(self.slack.send(method, **arguments))
 
     def _in_background(self, work: Awaitable[object]) -> None:
         async def best_effort() -> None:

@@ -33,7 +33,7 @@ class Modals:
             opened = await self.slack.call("views.open", trigger_id=trigger, view=view)
         except SlackError:
             place = {"channel": click.channel, "thread_ts": thread_ts, "user": click.person}
-            await self.slack.call("chat.postEphemeral", as_json=True, text=NOT_OPENED, **place)
+            await self.slack.send("chat.postEphemeral", text=NOT_OPENED, **place)
             raise
         if not is_form:
             await self._show(opened["view"]["id"], click.channel, click.value, click.button, 0)
@@ -52,7 +52,7 @@ class Modals:
             blocks = _page(await asyncio.to_thread(documents.pages, packed), page)
             title = dict(load_view(card.view).documents)[button]
             view = _modal(title, blocks) | {"private_metadata": f"{channel} {card_id} {button}"}
-        await self.slack.call("views.update", view_id=view_id, view=view)
+        await self.slack.send("views.update", view_id=view_id, view=view)
 
 
 def submitted(body: Json) -> Click:

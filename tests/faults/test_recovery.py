@@ -159,8 +159,10 @@ async def test_a_database_that_cannot_be_written_stops_mutations_and_says_so(out
     await last_check.reached()
 
     with failure(world):
+        world.faults.rate_limit("chat.postMessage")  # these notices have no outbox to wait in
         last_check.release()
         await thread.shows("I have stopped making changes")
+        world.faults.rate_limit("chat.postMessage")
         late = await world.mention("hello", "Hello.", channel=NO_REPO_CHANNEL)
         await late.shows("I have not taken this request")
         assert not (await world.slack.click(card, "approve", waiting.requester)).acked
