@@ -81,6 +81,7 @@ async def large_diff(bench):
 
 async def large_output(bench):
     async def job(world, kilobytes):
+        kilobytes = max(kilobytes, 100)  # the warm-up's output is to be cut too
         command = call("bash", command=f"yes 'a line of output' | head -c {kilobytes}000", timeout=900)
 
         async def run_it():
