@@ -142,6 +142,10 @@ class Staging:
         named = zip(map(diffs.readable, fields[::3]), map(diffs.readable, fields[2::3]), strict=True)
         return {path: name for path, name in named if name not in ("unspecified", "unset", "set")}
 
+    async def in_lfs(self, tree: str, entries: Sequence[Entry]) -> set[str]:
+        """Those of the paths that the attributes in `tree` give to Git LFS."""
+        return {path for path, name in (await self.filters(tree, entries)).items() if name == "lfs"}
+
     async def paths(self, commit: str) -> list[str]:
         done = await self.git.run("ls-tree", "-r", "-z", "--name-only", check_object_id(commit))
         return diffs.readable(done.stdout).split("\0")[:-1]

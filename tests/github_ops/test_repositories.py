@@ -175,3 +175,12 @@ async def test_an_old_git_is_refused_by_version(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(GitError, match=r"2\.38 or newer"):
         await check_git()
+
+
+async def test_only_the_paths_whose_filter_is_lfs_are_in_lfs(app, repo, staging):
+    before = await repo.head()
+    attributes = "*.psd filter=lfs\n*.key filter=git-crypt\n"
+    await repo.commit({".gitattributes": attributes, "a.psd": "1", "b.key": "2", "c.txt": "3"})
+    await fetch(app, staging.mirror, after := await repo.head())
+
+    assert await staging.in_lfs(after, await staging.entries(before, after)) == {"a.psd"}
